@@ -6,11 +6,17 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from flownb.engine.component import Component
-    from flownb.engine.context import Context
-    from flownb.engine.declare import step
-    from flownb.engine.options.retry import Retry
-    from flownb.engine.signals import DROP, Emit, Permanent, Retryable
+    from flownb.engine import (
+        DROP,
+        Collector,
+        Component,
+        Context,
+        Emit,
+        Permanent,
+        Retry,
+        Retryable,
+        step,
+    )
     from flownb.errors import DefinitionError, FlowError
     from flownb.expressions import ExpressionError
     from flownb.files.reading import ReadError, ReadWarning, read
@@ -26,11 +32,17 @@ if TYPE_CHECKING:
 
 # Each name loads on first use, so a worker process or a script pays only for what it needs.
 _HOMES = {
-    "engine.component": ["Component"],
-    "engine.context": ["Context"],
-    "engine.declare": ["step"],
-    "engine.options.retry": ["Retry"],
-    "engine.signals": ["DROP", "Emit", "Permanent", "Retryable"],
+    "engine": [
+        "DROP",
+        "Collector",
+        "Component",
+        "Context",
+        "Emit",
+        "Permanent",
+        "Retry",
+        "Retryable",
+        "step",
+    ],
     "errors": ["DefinitionError", "FlowError"],
     "expressions": ["ExpressionError"],
     "files.reading": ["ReadError", "ReadWarning", "read"],
@@ -47,6 +59,7 @@ _HOMES = {
 
 __all__ = [
     "DROP",
+    "Collector",
     "Component",
     "Context",
     "DefinitionError",

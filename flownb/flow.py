@@ -10,10 +10,16 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
-from flownb.engine.execution import Execution
-from flownb.engine.plugin import Journal, Plugin
-from flownb.engine.resume import MustGoBack, difference
-from flownb.engine.waiting import GRACE_SECONDS
+from flownb.engine import (
+    GRACE_SECONDS,
+    CannotRefresh,
+    Execution,
+    Journal,
+    MustGoBack,
+    Plans,
+    Plugin,
+    difference,
+)
 from flownb.errors import DefinitionError, FlowError, suggest
 from flownb.run import Run
 from flownb.text.document import Document
@@ -30,6 +36,7 @@ class Flow(Document):
     last: Run | None = None
     """The latest run, from the moment it starts, also after a failure or an interrupt."""
     server: Server | None = None
+    _plans: Plans | None = None
 
     def __init__(self, text: str, names: Mapping[str, Any], name: str = "flow") -> None:
         super().__init__(text, names, name)
@@ -112,7 +119,7 @@ class Flow(Document):
         wires. Raises FlowError, saying why, if it cannot be resumed.
         """
         run = run or self.last
-        if run is None or (run.execution.journal and run.status != "ok"):
+        if run is None or (run.record.is_durable and run.status != "ok"):
             return self.execute(self.prepare_stored(run.id if run else None))
         if reason := self._why_not_resume(run):
             raise FlowError(f"{self.name} cannot resume: {reason}.", run)
@@ -121,7 +128,7 @@ class Flow(Document):
             return self.last
         run = self.prepare(previous=run.execution)
         run.execution.run()
-        failure = run.execution.failure
+        failure = run.record.failure
         if failure is not None and isinstance(failure.error, MustGoBack):
             return self.resume(run)
         return _outcome(run)
@@ -129,7 +136,7 @@ class Flow(Document):
     def _why_not_resume(self, run: Run) -> str | None:
         if run.status == "running":
             return "that run has not ended"
-        if run.execution.superseded and run.execution.files:
+        if run.record.is_superseded and run.record.files:
             return "that run was resumed before, and its file went with it. Resume the latest one"
         reason = difference(run.graph, self.graph)
         return reason and f"{reason}, so old results may not fit. Undo that, or run it afresh"
@@ -191,31 +198,38 @@ class Flow(Document):
             raise ValueError("wait=False needs durable=True, or the results could not be gathered")
         if limit is not None and (not isinstance(limit, numbers.Integral) or limit < 0):
             raise ValueError(f"limit is a number of items, 0 or more, not {limit!r}")
-        for step in self.graph.steps.values():
-            try:
-                step.binding.refresh()
-            except DefinitionError:
-                raise
-            except Exception as error:
-                source = self.to_text().splitlines()[step.line - 1]
-                column = max(0, source.find(step.callee))
-                raise DefinitionError(f"{step.name}: {error}", step.line, column, source) from None
+        plans = self._refreshed_plans()
         if durable:
             from flownb.durable import begin
 
             journal = begin(self, message, limit)
             journal.entry = how.get("entry")
         execution = Execution(
-            self.graph,
+            plans,
             message,
-            limit=limit,
+            limit,
             plugins=self._plugins(journal, wait),
             journal=journal,
             watchers=tuple(self.watchers),
             **how,
         )
-        self.last = run = Run(self, execution)
+        self.last = run = Run(self, execution.record, execution)
         return run
+
+    def _refreshed_plans(self) -> Plans:
+        plans = self._plans
+        if plans is None or plans.graph is not self.graph:
+            plans = self._plans = Plans(self.graph)
+        try:
+            plans.refresh()
+        except CannotRefresh as gone:
+            step, error = gone.step, gone.__cause__
+            if isinstance(error, DefinitionError):
+                raise error from None
+            source = self.to_text().splitlines()[step.line - 1]
+            column = max(0, source.find(step.callee))
+            raise DefinitionError(f"{step.name}: {error}", step.line, column, source) from None
+        return plans
 
     def prepare_stored(self, run_id: str | None = None) -> Run:
         """A resume, not yet started, of that stored run or of the latest unfinished one."""

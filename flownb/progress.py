@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from flownb.engine.snapshot import Snapshot
+from flownb.engine import Snapshot
 from flownb.graph.model import Graph
 
 SAMPLE_SECONDS = 0.1

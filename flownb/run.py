@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
-import copy
 import linecache
 import re
 import sys
 import weakref
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
-from flownb.engine.advice import advice_on
-from flownb.engine.binding import ComponentBinding
-from flownb.engine.execution import Execution
-from flownb.engine.failure import Failure, mark_of
-from flownb.engine.results import is_output, output_scope, top_results
-from flownb.engine.snapshot import Sample, Snapshot, Status
-from flownb.engine.sources.base import CannotResume
-from flownb.engine.validation import describe
-from flownb.engine.watching import snapshot_of
+from flownb.engine import (
+    CannotResume,
+    ComponentBinding,
+    Execution,
+    Failure,
+    RunRecord,
+    Sample,
+    Snapshot,
+    Status,
+    advice_on,
+    describe,
+    is_output,
+    mark_of,
+    output_scope,
+)
 from flownb.errors import FlowError
 from flownb.graph.model import END, Graph
 from flownb.masking import mask_text
@@ -26,39 +31,41 @@ from flownb.masking import mask_text
 if TYPE_CHECKING:
     import pandas as pd
 
-    from flownb.flow import Flow
 
+class Owner(Protocol):
+    """A flow, as far as its runs go."""
 
-class _Lease:
-    """Lasts as long as any Run of an execution does."""
+    name: str
 
-    def __init__(self, execution: Execution) -> None:
-        self._execution = execution
-
-    def __del__(self) -> None:
-        self._execution.let_go()
+    def to_text(self) -> str: ...
+    def resume(self, run: Run) -> Run: ...
+    def resume_hint(self, run: Run) -> str: ...
+    def twin(self) -> Owner: ...
 
 
 class Run:
     """What one run of a flow did. Its tables can be read while it runs, and after it has failed."""
 
-    def __init__(self, flow: Flow, execution: Execution) -> None:
+    def __init__(self, flow: Owner, record: RunRecord, execution: Execution | None = None) -> None:
         # A flow holds its last run. If the run held the flow too, the two and all their results
         # would outlast a cell that is run again, until Python's next full collection.
         self._flow = weakref.ref(flow)
         self._stand_in = flow.twin()
-        self._lease = _Lease(execution)
-        self.execution = execution
+        self.record = record
+        self._execution = execution  # a stored run that was opened has none
 
     @property
-    def flow(self) -> Flow:
+    def flow(self) -> Owner:
         return self._flow() or self._stand_in
 
-    def again_in(self, flow: Flow) -> Run:
+    @property
+    def execution(self) -> Execution:
+        assert self._execution is not None
+        return self._execution
+
+    def again_in(self, flow: Owner) -> Run:
         """The same results, as a run of *flow*."""
-        run = copy.copy(self)
-        run._flow, run._stand_in = weakref.ref(flow), flow.twin()
-        return run
+        return Run(flow, self.record, self._execution)
 
     def __repr__(self) -> str:
         loops = self.snapshot().loops
@@ -73,21 +80,21 @@ class Run:
     @property
     def id(self) -> str:
         """The same through every resume."""
-        return self.execution.id
+        return self.record.id
 
     @property
     def graph(self) -> Graph:
-        return self.execution.graph
+        return self.record.graph
 
     @property
     def status(self) -> Status:
         """``ok``, ``partial`` (finished, with failed items), ``failed`` or ``cancelled``."""
-        return self.execution.status
+        return self.record.status
 
     @property
     def value(self) -> Any:
         """What left the last step: a list if it sent several, None if nothing."""
-        results = top_results(self.execution)
+        results = self.record.results()
         return results if len(results) > 1 else results[0] if results else None
 
     def outputs(self, name: str | None = None) -> pd.DataFrame:
@@ -98,45 +105,45 @@ class Run:
         """
         from flownb.tables.outputs import outputs_table
 
-        return outputs_table(self.execution, name)
+        return outputs_table(self.record, name)
 
     @property
     def done(self) -> pd.DataFrame:
         """A row for each run of each loop."""
         from flownb.tables.summaries import done_table
 
-        return done_table(self.execution)
+        return done_table(self.record)
 
     @property
     def items(self) -> pd.DataFrame:
         """A row for each item of each loop."""
         from flownb.tables.summaries import items_table
 
-        return items_table(self.execution)
+        return items_table(self.record)
 
     @property
     def errors(self) -> pd.DataFrame:
         """A row for each failure, with credentials hidden. ``input`` is what the step got."""
         from flownb.tables.summaries import errors_table
 
-        return errors_table(self.execution)
+        return errors_table(self.record)
 
     @property
     def nodes(self) -> pd.DataFrame:
         """A row for each step. After a resume it counts the work of that resume alone."""
         from flownb.tables.summaries import nodes_table
 
-        return nodes_table(self.execution)
+        return nodes_table(self.record)
 
     @property
     def written(self) -> dict[str, int]:
         """The number of records in each file that ``write`` has finished."""
-        return dict(self.execution.written)
+        return dict(self.record.written)
 
     @property
     def still_running(self) -> list[str]:
         """The calls that had not returned when the run ended. Their results are thrown away."""
-        return list(self.execution.still_running)
+        return list(self.record.still_running)
 
     @property
     def has_outputs(self) -> bool:
@@ -161,22 +168,21 @@ class Run:
 
     def snapshot(self) -> Snapshot:
         """The counts at this moment. Cheap, and safe from any thread."""
-        return snapshot_of(self.execution)
+        return (self._execution or self.record).snapshot()
 
     def samples(self, name: str) -> list[Sample]:
         """The first messages of a step, or of a wire's template, in a run that was watched."""
-        site = self.execution.sites.get(name)
-        return list(site.samples if site else self.execution.wiring.wire_samples.get(name, ()))
+        return self._execution.samples(name) if self._execution else []
 
     def error(self) -> BaseException | None:
         """What a failed or cancelled run raises."""
-        execution = self.execution
-        if self.status == "cancelled" or execution.interruption is not None:
-            error = execution.interruption or KeyboardInterrupt()
+        record = self.record
+        if self.status == "cancelled" or record.interruption is not None:
+            error = record.interruption or KeyboardInterrupt()
             for note in self._notes():
                 error.add_note(note)
             return error
-        return None if execution.failure is None else self._flow_error(execution.failure)
+        return None if record.failure is None else self._flow_error(record.failure)
 
     def _notes(self) -> list[str]:
         calls = Counter(self.still_running)

@@ -11,9 +11,7 @@ from flownb.durable.files import find, heading_of
 from flownb.durable.pickling import Unloadable
 from flownb.durable.restoring import Restorer
 from flownb.durable.shape import unpack_graph
-from flownb.engine.execution import Execution
-from flownb.engine.plugin import Journal
-from flownb.engine.snapshot import Status
+from flownb.engine import RunRecord, Status
 from flownb.errors import DefinitionError, FlowError
 from flownb.flow import Flow
 from flownb.graph.model import Graph
@@ -33,16 +31,15 @@ def open_run(run_id: str, names: Mapping[str, Any] | None = None) -> Run:
         with Database(file.path) as database:
             heading = heading_of(database)
             graph = unpack_graph(database.unsealed(database.rows("SELECT shape FROM run")[0][0]))
-            journal = Journal()
-            journal.run_id = file.run_id
-            execution = Execution(graph, limit=heading.limit, journal=journal)
-            Restorer(execution, names).restore(database)
+            record = RunRecord(graph, limit=heading.limit)
+            record.id, record.is_durable = file.run_id, True
+            Restorer(record, names).restore(database)
     except (JournalError, Unloadable) as error:
         raise FlowError(f"Cannot open the run: {error}") from None
     status = file.status(heading)
-    execution.status = "cancelled" if status == "killed" else cast(Status, status)
+    record.status = "cancelled" if status == "killed" else cast(Status, status)
     flow = _StoredFlow(heading.flow, heading.text, graph, names)
-    flow.last = Run(flow, execution)
+    flow.last = Run(flow, record)
     return flow.last
 
 

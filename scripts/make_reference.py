@@ -9,8 +9,7 @@ from pathlib import Path
 from pydantic.fields import FieldInfo
 
 from flownb import Component
-from flownb.engine.binding import ComponentBinding
-from flownb.engine.options.table import OPTIONS, ArgumentError
+from flownb.engine import OPTIONS, ArgumentError, ComponentBinding
 from flownb.steps import registry
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"

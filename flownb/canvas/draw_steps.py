@@ -21,7 +21,7 @@ from flownb.canvas.lettering import break_in_two, fit, text_width
 from flownb.canvas.progress import Progress
 from flownb.canvas.shapes import Box, Icon, Shape, Text, dot
 from flownb.canvas.theme import TINTS, Ink
-from flownb.engine.snapshot import StepState
+from flownb.engine import StepState
 from flownb.masking import mask
 
 CARD_RADIUS = 9

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from flownb.engine.snapshot import LoopState, Snapshot
+from flownb.engine import LoopState, Snapshot
 from flownb.graph.model import END, Graph
 
 

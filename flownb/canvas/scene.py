@@ -14,7 +14,7 @@ from flownb.canvas.progress import Progress, badges, loops_counted_in, progress
 from flownb.canvas.shapes import Box, Shape, Text, trace
 from flownb.canvas.targets import Target
 from flownb.canvas.theme import Ink
-from flownb.engine.snapshot import Snapshot, StepState
+from flownb.engine import Snapshot, StepState
 
 __all__ = ["Scene", "Target", "badges", "build_scene"]
 

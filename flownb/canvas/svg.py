@@ -13,7 +13,7 @@ from flownb.canvas.lettering import FONT
 from flownb.canvas.scene import Scene, build_scene
 from flownb.canvas.shapes import DASHES, Box, Icon, Path, Segment, Shape, Text
 from flownb.canvas.theme import LIGHT, Ink, Theme
-from flownb.engine.snapshot import Snapshot
+from flownb.engine import Snapshot
 from flownb.graph.model import Graph
 
 

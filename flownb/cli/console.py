@@ -13,7 +13,7 @@ import traceback
 from pathlib import Path
 from types import FrameType
 
-from flownb.engine.failure import without_engine_frames
+from flownb.engine import RemoteTraceback, without_engine_frames
 from flownb.masking import mask_text
 
 SECONDS_BETWEEN_BARS_IN_A_LOG = 10
@@ -80,8 +80,6 @@ class Console:
 
     def show_traceback(self, error: BaseException) -> None:
         """The user's frames of *error*, if it has any, here or in another process."""
-        from flownb.engine.options.executor import RemoteTraceback
-
         frames = without_engine_frames(error.__traceback__)
         while frames and frames.tb_frame.f_globals.get("__name__", "").startswith("IPython."):
             frames = frames.tb_next

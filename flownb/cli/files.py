@@ -130,13 +130,3 @@ class Script(File):
                 exec(code, self.names)
         except (Exception, SystemExit) as error:
             raise self.refusal(self.path.name, error) from None
-
-
-def open_file(path: Path, console: Console) -> File:
-    if path.suffix.lower() == ".ipynb":
-        from flownb.cli.notebooks import Notebook
-
-        return Notebook(path, console)
-    if path.suffix.lower() == ".py":
-        return Script(path, console)
-    raise Refusal(f"FILE is a notebook (.ipynb) or a .py file, and {path.name} is neither")

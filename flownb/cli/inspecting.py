@@ -5,7 +5,7 @@ from __future__ import annotations
 from argparse import Namespace
 
 from flownb.cli.console import Console, Exit, Refusal
-from flownb.cli.files import open_file
+from flownb.cli.opening import open_file
 
 
 def check(arguments: Namespace, console: Console) -> int:

@@ -9,7 +9,7 @@ from datetime import datetime
 
 from flownb.cli.console import Console
 from flownb.cli.files import File, Found
-from flownb.engine.validation import describe
+from flownb.engine import describe
 from flownb.errors import FlowError, counted
 from flownb.run import Run
 from flownb.text.cell import Cell
@@ -38,7 +38,7 @@ def report(ended: Run, file: File, cell: Cell | None, console: Console) -> None:
     for path, count in ended.written.items():
         console.say(f"Wrote {counted(count, 'record')} to {path}")
     counts = repr(ended).strip("<>").removeprefix("Run of ")
-    console.say(f"{counts} in {ended.execution.seconds:.1f} s")
+    console.say(f"{counts} in {ended.record.seconds:.1f} s")
 
 
 def _report_failed_items(
@@ -46,7 +46,7 @@ def _report_failed_items(
 ) -> None:
     failures = [
         failure
-        for record in ended.execution.root.walk()
+        for record in ended.record.root.walk()
         for _, (failure, _) in sorted(record.failures.items())
         if not failure.from_inner_loop
     ]
@@ -62,7 +62,7 @@ def _report_failed_items(
 
 
 def way_on(ended: Run, found: Found, arguments: Namespace, console: Console) -> str:
-    if ended.execution.journal is not None:
+    if ended.record.is_durable:
         line = console.command("run", arguments.file, found.name, "--resume", "--run-id", ended.id)
         return f"What has finished is stored. To go on: {line}"
     words = [] if arguments.input is None else [f"--input={arguments.input}"]

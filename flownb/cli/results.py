@@ -7,12 +7,11 @@ from itertools import islice
 from typing import Any
 
 from flownb.cli.console import Console, Exit, Refusal
-from flownb.engine.results import output_scope, top_results
+from flownb.engine import Follower, output_scope
 from flownb.files.reading import Records
 from flownb.files.writing import encode_json
 from flownb.graph.model import END, Graph
 from flownb.run import Run
-from flownb.triggers.following import Follower
 
 LINES_A_WRITE = 2000
 
@@ -23,7 +22,7 @@ class Printer:
     def __init__(self, run: Run, console: Console) -> None:
         self._run, self._console = run, console
         loop = _loop_with_results(run.graph)
-        self._follower = None if loop is None else Follower(run.execution, loop)
+        self._follower = None if loop is None else Follower(run.record, loop)
         self._left_out = 0
         self._first_problem = ""
 
@@ -34,7 +33,7 @@ class Printer:
     def print_rest(self) -> None:
         if self._follower is not None:
             return self._print(self._follower.rest())
-        for result in top_results(self._run.execution):
+        for result in self._run.record.results():
             self._print(_read(result) if isinstance(result, Records | Iterator) else [result])
         return None
 

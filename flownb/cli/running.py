@@ -8,7 +8,7 @@ from argparse import Namespace
 from typing import Any
 
 from flownb.cli.console import Console, Exit, Refusal
-from flownb.cli.files import open_file
+from flownb.cli.opening import open_file
 from flownb.cli.reports import report, resuming, way_on
 from flownb.cli.results import Printer
 from flownb.errors import DefinitionError, FlowError
@@ -47,7 +47,7 @@ def run(arguments: Namespace, console: Console) -> int:
         printer.print_rest()
     finally:
         # Ctrl-C closes a pipeline's next command too, and a stored run must still be found.
-        is_quiet = isinstance(sys.exception(), BrokenPipeError) and not prepared.execution.journal
+        is_quiet = isinstance(sys.exception(), BrokenPipeError) and not prepared.record.is_durable
         if prepared.status != "ok" and not is_quiet:
             console.say(way_on(prepared, found, arguments, console))
     if isinstance(prepared.error(), KeyboardInterrupt):

@@ -7,7 +7,7 @@ import time
 from argparse import Namespace
 
 from flownb.cli.console import Console, Exit, Refusal
-from flownb.cli.files import open_file
+from flownb.cli.opening import open_file
 from flownb.files.writing import encode_json
 from flownb.remote import ModuleError, serve_module
 from flownb.triggers import Firing, Server

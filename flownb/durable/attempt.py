@@ -7,18 +7,15 @@ from collections import Counter
 from typing import Any
 
 from flownb.durable.database import Database, JournalError
-from flownb.durable.fates import Fates
 from flownb.durable.groups import Groups
+from flownb.durable.items import StoredItems
 from flownb.durable.leftovers import Leftovers
 from flownb.durable.marks import Marks
 from flownb.durable.pickling import Pickles
 from flownb.durable.settings import State, digest_of_settings
-from flownb.engine.execution import Execution
-from flownb.engine.frames import Frame
-from flownb.engine.groups import GroupFrame
-from flownb.engine.site import Site
-from flownb.engine.waiting import Cancelled
+from flownb.engine import Cancelled, GroupRun, ItemRun, RunRecord, Stop
 from flownb.errors import FlowError
+from flownb.graph.model import Step
 
 COUNTS = ("total", "ok", "dropped", "failed", "pending")
 
@@ -27,9 +24,9 @@ class Attempt:
     """*run* is the Run that its errors carry."""
 
     def __init__(
-        self, execution: Execution, run: Any, database: Database, pickles: Pickles
+        self, record: RunRecord, stop: Stop, run: Any, database: Database, pickles: Pickles
     ) -> None:
-        self._execution, self._run = execution, run
+        self.record, self._stop, self._run = record, stop, run
         self.database, self.pickles = database, pickles
         ((earlier,),) = database.rows("SELECT attempt FROM run")
         self._resumes = earlier > 0
@@ -38,43 +35,40 @@ class Attempt:
         database.write("UPDATE run SET status = 'running', counts = NULL, attempt = attempt + 1")
         self.marks = Marks()
         self.groups = Groups(database, self.marks)
-        self.fates = Fates(execution, database, pickles, earlier + 1, self._settled)
-        self.leftovers = Leftovers.of(execution.id)
+        self.items = StoredItems(record, database, pickles, earlier + 1, self._settled)
+        self.leftovers = Leftovers.of(record.id)
         self.leftovers.undo_edits()
         self._arguments: dict[str, bytes] = {}
         self._states: dict[str, State | None] = {}
         self._in_ports: Counter[str] = Counter()
         # A wire's retry is there to repeat the steps after it, so those are answered only once.
-        wires_retry = any("retry" in wire.options for wire in execution.graph.wires)
+        wires_retry = any("retry" in wire.options for wire in record.graph.wires)
         self._used: set[bytes] | None = set() if wires_retry else None
 
     def stop(self, error: JournalError) -> Cancelled:
         """End the run with *error*, whatever its loops and error blocks would do with one."""
-        execution = self._execution
-        if not execution.stop.abandoned:
-            self.report(error)
-            execution.stop.request()
+        self._stop.because_of(FlowError(str(error), self._run))
         return Cancelled()
 
     def report(self, error: JournalError) -> None:
-        execution = self._execution
-        execution.interruption = execution.interruption or FlowError(str(error), self._run)
+        """For an error that comes once the run has ended."""
+        self.record.interruption = self.record.interruption or FlowError(str(error), self._run)
 
-    def arguments_of(self, site: Site) -> bytes:
+    def arguments_of(self, step: Step) -> bytes:
         """A step that adds to a list that it was given has not changed its arguments."""
-        now = digest_of_settings(site.binding)
-        as_left, as_they_came = self.leftovers.arguments.get(site.name, (now, now))
-        return self._arguments.setdefault(site.name, as_they_came if now == as_left else now)
+        now = digest_of_settings(step.binding)
+        as_left, as_they_came = self.leftovers.arguments.get(step.name, (now, now))
+        return self._arguments.setdefault(step.name, as_they_came if now == as_left else now)
 
-    def state_of(self, site: Site) -> State | None:
-        if site.name not in self._states:
-            self._states[site.name] = State.of(site.name, site.binding, self.database, self.pickles)
-        return self._states[site.name]
+    def state_of(self, step: Step) -> State | None:
+        if step.name not in self._states:
+            self._states[step.name] = State.of(step.name, step.binding, self.database, self.pickles)
+        return self._states[step.name]
 
-    def next_in_port(self, site: Site) -> int:
+    def next_in_port(self, step: Step) -> int:
         """A step's work is wrapped once for each of its in-ports, in their order."""
-        self._in_ports[site.name] += 1
-        return self._in_ports[site.name]
+        self._in_ports[step.name] += 1
+        return self._in_ports[step.name]
 
     def is_first_use(self, key: bytes) -> bool:
         if self._used is None:
@@ -83,7 +77,7 @@ class Attempt:
         self._used.add(key)
         return is_first
 
-    def look_up(self, key: bytes, at: Frame) -> tuple[int, tuple[Any, ...]] | None:
+    def look_up(self, key: bytes, at: ItemRun) -> tuple[int, tuple[Any, ...]] | None:
         """The row and the outcome of the same call in an earlier attempt."""
         if self._resumes:
             query = "SELECT rowid, data FROM steps WHERE key = ? ORDER BY rowid DESC LIMIT 1"
@@ -93,31 +87,32 @@ class Attempt:
                     return row, outcome
         return None
 
-    def _settled(self, frame: Frame) -> None:
-        mark = self.marks.pop(frame)
-        if isinstance(frame, GroupFrame):
-            self.groups.ended(frame, has_results=bool(mark and mark.worked))
-        if mark is not None and frame.failure is not None:
+    def _settled(self, at: ItemRun) -> None:
+        mark = self.marks.pop(at)
+        if isinstance(at, GroupRun):
+            self.groups.ended(at, has_results=bool(mark and mark.worked))
+        if mark is not None and at.failure is not None:
             for row in mark.handled:  # the error block did not save the item, so try again
                 self.database.write("DELETE FROM steps WHERE rowid = ?", row)
 
-    def end(self, flow_name: str) -> None:
-        execution, graph = self._execution, self._execution.graph
-        if execution.status == "ok":
+    def end(self, flow_name: str, top: ItemRun | None) -> None:
+        record, graph = self.record, self.record.graph
+        if record.status == "ok":
             self.leftovers.release(flow_name)
         else:
-            self.leftovers.keep_for(flow_name, execution.root)
+            self.leftovers.keep_for(flow_name, record.root)
             for step, as_they_came in self._arguments.items():
                 as_left = digest_of_settings(graph.steps[step].binding)
                 self.leftovers.arguments[step] = as_left, as_they_came
         states = [
-            execution.totals[loop].state(more_runs_may_come=False)
+            record.totals[loop].state(more_runs_may_come=False)
             for loop in graph.loops
             if graph.scopes[loop] is None
         ]
         counts = {name: sum(getattr(state, name) for state in states) for name in COUNTS}
         with self.database.transaction():
-            self._settled(execution.top)
-            is_shown = self.fates.end()
+            if top is not None:
+                self._settled(top)
+            is_shown = top is not None and self.items.end(top)
             summary = json.dumps(counts) if is_shown else None
-            self.database.write("UPDATE run SET status = ?, counts = ?", execution.status, summary)
+            self.database.write("UPDATE run SET status = ?, counts = ?", record.status, summary)

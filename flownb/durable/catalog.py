@@ -11,7 +11,7 @@ from typing import Any
 from flownb.durable.attempt import COUNTS
 from flownb.durable.database import Database, JournalError
 from flownb.durable.files import RunFile, find, heading_of, run_files
-from flownb.engine.record import DROPPED, FAILED, OK, PENDING
+from flownb.engine import DROPPED, FAILED, OK, PENDING
 from flownb.errors import FlowError
 
 DAY_SECONDS = 86_400

@@ -20,7 +20,7 @@ import xxhash
 from pydantic import BaseModel
 
 from flownb.durable.pickling import Unstorable, is_ours
-from flownb.engine.validation import describe
+from flownb.engine import describe
 from flownb.files.reading import Records
 from flownb.masking import is_credential
 

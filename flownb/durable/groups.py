@@ -12,15 +12,14 @@ from flownb.durable.database import Database, sealed
 from flownb.durable.digests import DIGEST_BYTES, digest_of
 from flownb.durable.marks import Marks, holds_of
 from flownb.durable.pickling import Unstorable
-from flownb.engine.claims import Claim
-from flownb.engine.groups import GroupFrame, Hold
+from flownb.engine import Claim, GroupRun, Hold
 
 
 class Groups:
     def __init__(self, database: Database, marks: Marks) -> None:
         self._database, self._marks = database, marks
         self._keys: dict[Hold, bytes] = {}
-        self._rows: dict[GroupFrame, int] = {}
+        self._rows: dict[GroupRun, int] = {}
         self._claims: dict[bytes, Claim] = {}
         self._claimed: dict[bytes, int] = {}  # each stored group's row, by its members
         for row, port, data in database.rows("SELECT rowid, port, members FROM groups"):
@@ -37,17 +36,17 @@ class Groups:
         self._keys[hold] = key
         return self._claims.pop(key, None)
 
-    def formed(self, frame: GroupFrame) -> None:
-        members = b"".join(map(self._keys.pop, holds_of(frame)))
+    def formed(self, at: GroupRun) -> None:
+        members = b"".join(map(self._keys.pop, holds_of(at)))
         with contextlib.suppress(Unstorable):
-            self._marks.note_group(frame, members)
-        if not frame.group.provisional:  # a resume may yet bring the partner
-            self._rows[frame] = self._claimed.pop(members, 0) or self._database.write(
-                "INSERT INTO groups VALUES (?, ?)", frame.group.port, sealed(members)
+            self._marks.note_group(at, members)
+        if not at.group.is_provisional:  # a resume may yet bring the partner
+            self._rows[at] = self._claimed.pop(members, 0) or self._database.write(
+                "INSERT INTO groups VALUES (?, ?)", at.group.table.port, sealed(members)
             )
 
-    def ended(self, frame: GroupFrame, *, has_results: bool) -> None:
+    def ended(self, at: GroupRun, *, has_results: bool) -> None:
         """A failed group with no stored work is cut afresh, so that a smaller size can mend it."""
-        row = self._rows.pop(frame, None)
-        if row is not None and frame.failure is not None and not has_results:
+        row = self._rows.pop(at, None)
+        if row is not None and at.failure is not None and not has_results:
             self._database.write("DELETE FROM groups WHERE rowid = ?", row)

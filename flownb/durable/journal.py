@@ -15,18 +15,22 @@ from flownb.durable.once import StoredResults, open_keys
 from flownb.durable.pickling import Pickles, Unloadable, Unstorable
 from flownb.durable.shape import pack_graph, unpack_graph
 from flownb.durable.steps import StoredStep, is_worth_storing, validates_what_arrives
-from flownb.engine.claims import Claimer
-from flownb.engine.component import Lazy
-from flownb.engine.context import Call
-from flownb.engine.execution import Execution
-from flownb.engine.frames import Frame, Send
-from flownb.engine.groups import GroupFrame
-from flownb.engine.plugin import Journal
-from flownb.engine.record import Path
-from flownb.engine.resume import difference
-from flownb.engine.site import Site
+from flownb.engine import (
+    Call,
+    Claim,
+    GroupRun,
+    Hold,
+    ItemRun,
+    Journal,
+    Lazy,
+    Path,
+    RunRecord,
+    Send,
+    Stop,
+    difference,
+)
 from flownb.errors import FlowError
-from flownb.graph.model import Graph
+from flownb.graph.model import Graph, Step
 
 
 class FlowLike(Protocol):
@@ -100,6 +104,7 @@ class RunJournal(Journal):
     """With *stored_message* it is of a new run, whose file is made when the run starts."""
 
     _attempt: Attempt
+    _top: ItemRun | None = None
 
     def __init__(
         self,
@@ -111,26 +116,28 @@ class RunJournal(Journal):
     ) -> None:
         self.run_id, self.message, self.limit = file.run_id, message, limit
         self._flow, self._file, self._stored_message = flow, file, stored_message
+        self._once: dict[str, Any] = {}
 
     @contextlib.contextmanager
-    def around_run(self, execution: Execution) -> Iterator[None]:
+    def around_run(self, record: RunRecord, stop: Stop) -> Iterator[None]:
         last = self._flow.last
-        run = last if last is not None and last.execution is execution else None
+        run = last if last is not None and last.record is record else None
         with contextlib.ExitStack() as files:
             try:
-                self._attempt = attempt = self._start(execution, run, files)
+                database, pickles = self._open(record.graph, files)
+                self._attempt = attempt = Attempt(record, stop, run, database, pickles)
             except JournalError as error:
                 raise FlowError(f"{self._flow.name} cannot run: {error}", run) from None
             try:
                 yield
             finally:
                 try:
-                    attempt.end(self._flow.name)
+                    attempt.end(self._flow.name, self._top)
                 except JournalError as error:
                     attempt.report(error)
 
-    def _start(self, execution: Execution, run: Any, files: contextlib.ExitStack) -> Attempt:
-        flow, graph, pickles = self._flow, execution.graph, Pickles(self._flow.names)
+    def _open(self, graph: Graph, files: contextlib.ExitStack) -> tuple[Database, Pickles]:
+        flow, pickles = self._flow, Pickles(self._flow.names)
         files.enter_context(contextlib.closing(self._file.lock()))
         shape = (flow.to_text(), sealed(pack_graph(graph)))
         if self._stored_message is None:
@@ -150,8 +157,12 @@ class RunJournal(Journal):
             self._stored_message = None
         if steps := [name for name, step in graph.steps.items() if "once" in step.binding.options]:
             keys = files.enter_context(open_keys(flow.name))
-            execution.once.update({step: StoredResults(keys, pickles, step) for step in steps})
-        return Attempt(execution, run, database, pickles)
+            self._once = {step: StoredResults(keys, pickles, step) for step in steps}
+        return database, pickles
+
+    def begin(self, top: ItemRun) -> dict[str, Any]:
+        self._top = top
+        return self._once
 
     def _guarded(self, action: Callable[..., None], *arguments: Any) -> None:
         try:
@@ -159,50 +170,50 @@ class RunJournal(Journal):
         except JournalError as error:
             raise self._attempt.stop(error) from None
 
-    def wrap_work(self, site: Site, call: Call) -> Call:
-        if not is_worth_storing(site):
+    def wrap_work(self, step: Step, call: Call) -> Call:
+        if not is_worth_storing(step):
             return call
         try:
-            return StoredStep(self._attempt, site, call)
+            return StoredStep(self._attempt, step, call)
         except (JournalError, Unloadable) as error:
-            reason = f"the state of {site.name} cannot be loaded: {error}"
+            reason = f"the state of {step.name} cannot be loaded: {error}"
             raise self._attempt.stop(JournalError(reason)) from None
 
-    def wrap_hop(self, site: Site, receive: Send) -> Send:
-        if site.step.role == "loop":
-            return functools.partial(self._run_loop, site, receive)
-        if not validates_what_arrives(site):
+    def wrap_hop(self, step: Step, receive: Send) -> Send:
+        if step.role == "loop":
+            return functools.partial(self._run_loop, step, receive)
+        if not validates_what_arrives(step):
             return receive
 
-        def arrive(message: Any, at: Frame) -> Any:
+        def arrive(message: Any, at: ItemRun) -> Any:
             self._attempt.marks.note_arrival(message, at)
             return receive(message, at)
 
         return arrive
 
-    def _run_loop(self, site: Site, receive: Send, message: Any, at: Frame) -> Any:
-        children = at.trace.children
-        earlier = len(children)
+    def _run_loop(self, step: Step, receive: Send, message: Any, at: ItemRun) -> Any:
+        loops = at.inside.loops
+        earlier = len(loops)
         try:
             return receive(message, at)
         finally:
-            if not site.execution.stop.abandoned:
-                new = max(0, len(children) - earlier)
-                for record in list(itertools.islice(reversed(children.values()), new)):
-                    if record.name == site.name:
-                        self._guarded(self._attempt.fates.close, record, at)
+            if not at.loop.stop.abandoned:
+                new = max(0, len(loops) - earlier)
+                for record in list(itertools.islice(reversed(loops.values()), new)):
+                    if record.name == step.name:
+                        self._guarded(self._attempt.items.close, record, at)
 
     def source(
         self, path: Path, lazy: Lazy | None, unpack: Callable[[], tuple[Any, Any]]
     ) -> tuple[Any, Any]:
         return self._attempt.leftovers.source(path, lazy, unpack)
 
-    def claimer(self, site: Site) -> Claimer:
-        return self._attempt.groups.claim
+    def claim(self, hold: Hold, message: Any) -> Claim | None:
+        return self._attempt.groups.claim(hold, message)
 
-    def group_formed(self, site: Site, frame: GroupFrame, messages: list[Any]) -> None:
-        self._guarded(self._attempt.groups.formed, frame)
+    def group_formed(self, group: GroupRun) -> None:
+        self._guarded(self._attempt.groups.formed, group)
 
-    def delivered(self, frame: Frame) -> None:
-        if not frame.scope.execution.stop.abandoned:
-            self._guarded(self._attempt.fates.delivered, frame)
+    def delivered(self, at: ItemRun) -> None:
+        if not at.loop.stop.abandoned:
+            self._guarded(self._attempt.items.delivered, at)

@@ -15,11 +15,17 @@ from typing import Any, NamedTuple
 from flownb.durable.digests import digest_of
 from flownb.durable.edits import make_like
 from flownb.durable.pickling import Unstorable
-from flownb.engine.component import Lazy
-from flownb.engine.record import LoopRecord, Path
-from flownb.engine.sources.base import FINGERPRINT_BYTES, CannotResume
-from flownb.engine.sources.stream import StreamSource
-from flownb.engine.values import UNKNOWN, fingerprint
+from flownb.engine import (
+    FINGERPRINT_BYTES,
+    UNKNOWN,
+    CannotResume,
+    Lazy,
+    LoopRecord,
+    Path,
+    StreamSource,
+    fingerprint,
+    source_in,
+)
 from flownb.files.reading import Records
 
 _FROM_THE_START = "a durable run reads its source from the start again"
@@ -73,8 +79,8 @@ class Leftovers:
         """Note the sources of an attempt that has left work to do."""
         _of_flow[flow_name] = self
         seen = set()
-        for record in root.walk():
-            source, origin = record.source, record.source.origin
+        for record in itertools.islice(root.walk(), 1, None):
+            source, origin = source_in(record), source_in(record).origin
             used = origin.origin if isinstance(origin, Rewound) else _used_up_by_reading(origin)
             if used is None or not record.status:
                 continue
@@ -134,7 +140,7 @@ def _used_up_by_reading(source: Any) -> Any:
 
 
 def _from_the_start(record: LoopRecord) -> Rewound | Records | None:
-    source, origin = record.source, record.source.origin
+    source, origin = source_in(record), source_in(record).origin
     if isinstance(origin, Rewound | Records):
         return origin if getattr(origin, "rereadable", True) else None
     if not isinstance(source, StreamSource) or not isinstance(origin, Iterator):

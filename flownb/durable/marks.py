@@ -9,9 +9,7 @@ import xxhash
 
 from flownb.durable.digests import digest_of
 from flownb.durable.pickling import Unstorable
-from flownb.engine.frames import Frame
-from flownb.engine.groups import GroupFrame, Hold
-from flownb.engine.record import LoopRecord
+from flownb.engine import GroupRun, Hold, ItemRun, LoopRecord
 
 
 class Mark:
@@ -32,70 +30,70 @@ class Mark:
 
 class Marks:
     def __init__(self) -> None:
-        self._marks: dict[Frame, Mark] = {}
+        self._marks: dict[ItemRun, Mark] = {}
         self._entered: dict[LoopRecord, bytes] = {}
         self._lock = threading.RLock()
 
-    def of(self, frame: Frame) -> Mark:
+    def of(self, at: ItemRun) -> Mark:
         """It is first asked for before any step has had the item."""
-        return self._marks.get(frame) or self._new(frame)
+        return self._marks.get(at) or self._new(at)
 
-    def _new(self, frame: Frame, members: bytes | None = None) -> Mark:
+    def _new(self, at: ItemRun, members: bytes | None = None) -> Mark:
         # Under the lock, so that no worker edits a part of an item while it is being read.
         with self._lock:
-            if frame not in self._marks:
-                self._marks[frame] = self._mark_for(frame, members)
-            return self._marks[frame]
+            if at not in self._marks:
+                self._marks[at] = self._mark_for(at, members)
+            return self._marks[at]
 
-    def _mark_for(self, frame: Frame, members: bytes | None) -> Mark:
-        scope, record = frame.scope, frame.scope.record
-        if members is None and isinstance(frame, GroupFrame):  # a wire out of a loop
-            members = b"".join(map(self.of_hold, holds_of(frame)))
-        if scope.outer is None:
+    def _mark_for(self, at: ItemRun, members: bytes | None) -> Mark:
+        loop, record = at.loop, at.loop.record
+        if members is None and isinstance(at, GroupRun):  # a wire out of a loop
+            members = b"".join(map(self.of_hold, holds_of(at)))
+        if loop.outer is None:
             return Mark(xxhash.xxh3_128_digest(members or b""), None, is_users=False)
-        outer = self.of(scope.outer)
+        outer = self.of(loop.outer)
         is_users = outer.is_users
         if outer.outer is None:
             is_users = record.source.in_memory or record.source.keeps_inputs
             if record not in self._entered:
-                self._entered[record] = _digest_if_any(scope.entered)
+                self._entered[record] = _digest_if_any(loop.entered)
         text = members or b"%b%b%d.%d" % (
             outer.digest,
-            digest_of(frame.item),
+            digest_of(at.item),
             record.path[-1],
-            frame.index,
+            at.index,
         )
         return Mark(xxhash.xxh3_128_digest(text), outer, is_users)
 
-    def note_arrival(self, message: object, at: Frame) -> None:
+    def note_arrival(self, message: object, at: ItemRun) -> None:
         with contextlib.suppress(Unstorable):  # the step's call says what is wrong
             self.of(at).arrived = _digest_if_any(message)
 
     def of_hold(self, hold: Hold) -> bytes:
-        return b"%b%d" % (self.of(hold.at).digest, hold.ticket)
+        return b"%b%d" % (self.of(hold.at).digest, hold.visit)
 
-    def note_group(self, frame: GroupFrame, members: bytes) -> None:
-        self._new(frame, members)
+    def note_group(self, at: GroupRun, members: bytes) -> None:
+        self._new(at, members)
 
-    def parent_seen(self, frame: Frame) -> bytes | None:
+    def parent_seen(self, at: ItemRun) -> bytes | None:
         """The digest of an outermost loop's ``ctx.parent``, once a step has read it."""
-        return self.parent(frame) if frame.scope.record.saw_entered else None
+        return self.parent(at) if at.loop.record.saw_entered else None
 
-    def parent(self, frame: Frame) -> bytes | None:
-        return self._entered.get(frame.scope.record)
+    def parent(self, at: ItemRun) -> bytes | None:
+        return self._entered.get(at.loop.record)
 
-    def add_work(self, frame: Frame, mark: Mark, key: bytes) -> None:
+    def add_work(self, at: ItemRun, mark: Mark, key: bytes) -> None:
         """A step after a loop may be there for the loop's effects, so its key covers them."""
         amount = int.from_bytes(key)
         mark.worked = True
         with self._lock:
-            while mark.outer is not None and frame.scope.outer is not None:
-                loop, mark, frame = frame.scope.record.name, mark.outer, frame.scope.outer
+            while mark.outer is not None and at.loop.outer is not None:
+                loop, mark, at = at.loop.record.name, mark.outer, at.loop.outer
                 mark.inner_work[loop] = mark.inner_work.get(loop, 0) + amount
                 mark.worked = True
 
-    def pop(self, frame: Frame) -> Mark | None:
-        return self._marks.pop(frame, None)
+    def pop(self, at: ItemRun) -> Mark | None:
+        return self._marks.pop(at, None)
 
 
 def _digest_if_any(message: object) -> bytes:
@@ -105,5 +103,5 @@ def _digest_if_any(message: object) -> bytes:
         return b""
 
 
-def holds_of(frame: GroupFrame) -> list[Hold]:
-    return [member for member in frame.members if isinstance(member, Hold)]
+def holds_of(at: GroupRun) -> list[Hold]:
+    return [member for member in at.members if isinstance(member, Hold)]

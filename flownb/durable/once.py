@@ -13,7 +13,7 @@ from typing import Any
 from flownb.durable.database import Database, JournalError, file_name_for, home, sealed
 from flownb.durable.digests import digest_of
 from flownb.durable.pickling import Pickles
-from flownb.engine.signals import DROP, NOTHING, Emit
+from flownb.engine import DROP, NOTHING, Emit
 from flownb.errors import FlowError
 
 _SCHEMA = (
@@ -74,14 +74,14 @@ class StoredResults(MutableMapping[Any, tuple[list[Emit], Any]]):
         )
         if not rows:
             raise KeyError(key)
-        tape, port, value = self._pickles.loads(self._database.unsealed(rows[0][0]))
+        emitted, port, value = self._pickles.loads(self._database.unsealed(rows[0][0]))
         result = value if port is None else _MARKERS.get(port) or Emit(port, value)
-        return [Emit(*entry) for entry in tape], result
+        return [Emit(*entry) for entry in emitted], result
 
     def __setitem__(self, key: Any, outcome: tuple[list[Emit], Any]) -> None:
-        tape, result = outcome
+        emitted, result = outcome
         ending = (result.port, result.value) if type(result) is Emit else (None, result)
-        data = self._pickles.dumps(([(entry.port, entry.value) for entry in tape], *ending))
+        data = self._pickles.dumps(([(entry.port, entry.value) for entry in emitted], *ending))
         self._database.write(
             "REPLACE INTO once VALUES (?, ?, ?)", self._step, digest_of(_plain(key)), sealed(data)
         )

@@ -14,7 +14,7 @@ from collections.abc import Mapping
 from types import FunctionType, NoneType
 from typing import Any
 
-from flownb.engine.validation import describe
+from flownb.engine import describe
 from flownb.files.reading import Records, read
 from flownb.files.reading.sources import MemorySource, PathSource
 

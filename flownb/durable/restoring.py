@@ -6,12 +6,20 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from flownb.durable.database import Database
-from flownb.durable.fates import TALLIED
 from flownb.durable.pickling import Pickles, Unloadable
-from flownb.engine.execution import Execution
-from flownb.engine.failure import Failure
-from flownb.engine.record import FAILED, OK, Group, LoopRecord, Path, Trace
-from flownb.engine.sources.base import Reading, Source
+from flownb.engine import (
+    FAILED,
+    OK,
+    Failure,
+    Group,
+    GroupTable,
+    Inside,
+    LoopRecord,
+    Outputs,
+    Path,
+    RunRecord,
+    SourceFacts,
+)
 
 ROWS_AT_A_TIME = 5000
 
@@ -58,13 +66,14 @@ class _Tolerant(Pickles):
 
 
 class Restorer:
-    """Fills an Execution that has not run."""
+    """Fills a new record."""
 
-    def __init__(self, execution: Execution, names: Mapping[str, Any]) -> None:
-        self._execution = execution
+    def __init__(self, run: RunRecord, names: Mapping[str, Any]) -> None:
+        self._run = run
         self._pickles = _Tolerant(names, trusts_classes=True)
         self._without_classes = _Tolerant(names, trusts_classes=False)
-        self._records: dict[Path, LoopRecord] = {(): execution.root}
+        self._records: dict[Path, LoopRecord] = {(): run.root}
+        self._groups: dict[tuple[Path, Path], Group] = {}
 
     def restore(self, database: Database) -> None:
         readers = {
@@ -76,7 +85,7 @@ class Restorer:
         }
         for kind, *fields in self._entries(database):
             readers[kind](*fields)  # type: ignore[operator]
-        for record in self._execution.root.walk():
+        for record in self._run.root.walk():
             if record.name is not None:
                 # A loop's end is stored only when the steps after it have returned.
                 record.closed |= (
@@ -84,7 +93,7 @@ class Restorer:
                     and record.source.total is not None
                     and not record.failures
                 )
-                self._execution.totals[record.name].open(record)
+                self._run.totals[record.name].open(record)
 
     def _entries(self, database: Database) -> Iterator[Any]:
         database.write("BEGIN")  # the run may still be going
@@ -113,13 +122,17 @@ class Restorer:
         context: Any,
     ) -> None:
         record = self._records[path] = LoopRecord(name, path, parent)
-        source = record.source = Source(None, Reading("", None, keeps_inputs, bool(owner)))
-        source.total, source.in_memory = total, inputs is not None
+        source = record.source = SourceFacts()
+        source.total, source.in_memory, source.keeps_inputs = (
+            total,
+            inputs is not None,
+            keeps_inputs,
+        )
         source.labels = labels if hasattr(labels, "take") else None
         record.status, record.outputs, record.context = bytearray(), [], context
         record.inputs = list(inputs or ())
         _grow(record, total or 0)
-        _trace(self._records[owner], slot).children[path[-1]] = record
+        _inside(self._records[owner], slot).loops[path[-1]] = record
 
     def _closed(
         self,
@@ -143,17 +156,17 @@ class Restorer:
         _grow(record, index + 1)
         record.status[index] = status
         if not path:
-            self._execution.top.outputs = outputs
+            self._run.outputs = outputs or []
         elif status == OK:
             record.outputs[index] = outputs[0]
         elif outputs:
             record.several[index] = outputs
-        if not record.source.in_memory:
+        if path and not record.source.in_memory:
             record.inputs[index] = item
         if failure:
             self._fail(record, index, *failure)
         if kept:
-            _trace(record, index).kept = kept
+            _inside(record, index).kept = kept
 
     def _fail(self, record: LoopRecord, index: int, step: str, error: Any, *fields: Any) -> None:
         given, position, parent, attempts, from_inner_loop, shared, item = fields
@@ -162,9 +175,9 @@ class Restorer:
         )
         failure.from_inner_loop, failure.shared = from_inner_loop, shared
         record.failures[index], record.status[index] = (failure, item), FAILED
-        self._execution.failed_steps.add(step)
+        self._run.failed_steps.add(step)
         if record.name is None:
-            self._execution.failure = failure
+            self._run.failure = failure
 
     def _group(
         self,
@@ -180,16 +193,21 @@ class Restorer:
     ) -> None:
         record = self._records[host]
         _grow(record, max(indexes or [index]) + 1)
-        group = record.groups[path] = Group(path, step, port, index, {})
-        group.outputs, group.indexes, group.ranks, group.finished = outputs, indexes, ranks, True
+        if not record.groups:  # the tables do not ask which step sent one
+            record.groups.append(GroupTable(step, port, 0, []))
+        table = record.groups[0]
+        if (host, path) in self._groups:  # a wire's retry has sent it again
+            self._groups[host, path].remove()
+        group = self._groups[host, path] = Group(table, table.add([]))
+        table.paths[group.number] = path
+        table.finish(group.number, Outputs(outputs, indexes, ranks))
         if kept:
-            _trace(record, path).kept = kept
+            _inside(record, path).kept = kept
 
     def _tallies(self, tallies: dict[str, list[int]], seconds: float, written: Any) -> None:
-        self._execution.seconds, self._execution.written = seconds, written
+        self._run.seconds, self._run.written = seconds, written
         for step, counts in tallies.items():
-            for name, count in zip(TALLIED, counts, strict=True):
-                setattr(self._execution.sites[step].tally, name, count)
+            self._run.tally.restore(self._run.graph.numbers[step], counts)
 
 
 def _grow(record: LoopRecord, size: int) -> None:
@@ -199,5 +217,5 @@ def _grow(record: LoopRecord, size: int) -> None:
         record.inputs += [None] * (size - len(record.inputs))
 
 
-def _trace(record: LoopRecord, slot: int | Path) -> Trace:
-    return record.traces.setdefault(slot, Trace())
+def _inside(record: LoopRecord, slot: int | Path) -> Inside:
+    return record.insides.setdefault(slot, Inside())

@@ -10,9 +10,16 @@ from typing import Any
 from flownb.durable.database import Database, sealed
 from flownb.durable.digests import digest_of_arguments
 from flownb.durable.pickling import Pickles, Unstorable, is_ours
-from flownb.engine.binding import Binding, ComponentBinding, FunctionBinding, RemoteBinding
-from flownb.engine.component import Component, Switch, Transform
-from flownb.engine.values import is_same
+from flownb.engine import (
+    Binding,
+    Component,
+    ComponentBinding,
+    FunctionBinding,
+    RemoteBinding,
+    Switch,
+    Transform,
+    is_same,
+)
 from flownb.masking import is_credential
 
 _STATE = (

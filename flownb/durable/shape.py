@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from flownb.engine.binding import Binding, ComponentBinding
+from flownb.engine import Binding, ComponentBinding
 from flownb.graph.model import Graph, Port, Step, Wire
 from flownb.steps import registry
 

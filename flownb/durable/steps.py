@@ -5,39 +5,45 @@ from __future__ import annotations
 import contextlib
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import xxhash
 
+from flownb.durable.attempt import Attempt
 from flownb.durable.database import JournalError, sealed
 from flownb.durable.digests import digest_of
 from flownb.durable.edits import make_like
+from flownb.durable.emitted import Emitted, replay
 from flownb.durable.marks import Mark
 from flownb.durable.pickling import Unloadable, Unstorable, is_ours
 from flownb.durable.settings import digest_of_settings
-from flownb.durable.tapes import Tape, replay
-from flownb.engine.binding import ComponentBinding, FunctionBinding
-from flownb.engine.component import Switch, Transform
-from flownb.engine.context import Call, Context
-from flownb.engine.declare import shape_of
-from flownb.engine.failure import OutOfTries
-from flownb.engine.frames import Frame
-from flownb.engine.signals import DROP, NOTHING, Emit
-from flownb.engine.site import Site
-from flownb.engine.values import IMMUTABLE, private_copy
-from flownb.engine.waiting import Cancelled
+from flownb.engine import (
+    DROP,
+    IMMUTABLE,
+    NOTHING,
+    Call,
+    Cancelled,
+    ComponentBinding,
+    Context,
+    Emit,
+    FunctionBinding,
+    ItemRun,
+    OutOfTries,
+    Switch,
+    Transform,
+    private_copy,
+    shape_of,
+)
 from flownb.files.reading import Records
-
-if TYPE_CHECKING:
-    from flownb.durable.attempt import Attempt
+from flownb.graph.model import Step
 
 # How a call ended. These numbers are part of the journal's format.
 RETURNED, PASSED_ON, DROPPED, ENDED, RAISED = range(5)
 
 
-def is_worth_storing(site: Site) -> bool:
+def is_worth_storing(step: Step) -> bool:
     """False for work that has no effects and gives the same result again."""
-    binding = site.binding
+    binding = step.binding
     if "once" in binding.options or not isinstance(binding, ComponentBinding):
         return True
     component = binding.component
@@ -50,16 +56,16 @@ def is_worth_storing(site: Site) -> bool:
     return True
 
 
-def validates_what_arrives(site: Site) -> bool:
+def validates_what_arrives(step: Step) -> bool:
     """A model may fill in a new id or the time, so such a step is known by its raw message."""
-    binding = site.binding
+    binding = step.binding
     if not isinstance(binding, FunctionBinding) or "map" in binding.options:
         return False
     return binding.schema is not None or "schema" in binding.options
 
 
-def _takes_context(site: Site) -> bool:
-    binding = site.binding
+def _takes_context(step: Step) -> bool:
+    binding = step.binding
     if isinstance(binding, FunctionBinding):
         return binding.shape.context_parameter is not None or "module" in binding.options
     component = getattr(binding, "component", None)
@@ -69,13 +75,13 @@ def _takes_context(site: Site) -> bool:
 
 
 @dataclass(slots=True)
-class _Visit:
+class _Call:
     """One message at one step."""
 
     message: Any
     given: Any  # all that the step is handed and may edit: the message, and its context's item
     ctx: Context
-    at: Frame
+    at: ItemRun
     mark: Mark
     key: bytes
     is_first: bool  # no wire's retry has brought it here again
@@ -86,40 +92,40 @@ class _Visit:
 class StoredStep:
     """One step in one attempt. Called in place of the step's own work."""
 
-    def __init__(self, attempt: Attempt, site: Site, work: Call) -> None:
-        self._attempt, self._site, self._work = attempt, site, work
+    def __init__(self, attempt: Attempt, step: Step, work: Call) -> None:
+        self._attempt, self._step, self._work = attempt, step, work
         self._database, self._pickles, self._marks = (
             attempt.database,
             attempt.pickles,
             attempt.marks,
         )
-        graph = site.execution.graph
-        self._sees_item = _takes_context(site)
-        self._validates = validates_what_arrives(site)
-        self._may_emit = self._sees_item or site.binding.splits
-        self._loops_before = sorted(graph.upstream(site.name).intersection(graph.loops))
-        self._handles_errors = "error" in site.outlets
-        targets = {wire.target for wire in graph.wires_from(site.name, "out")}
+        graph = attempt.record.graph
+        self._sees_item = _takes_context(step)
+        self._validates = validates_what_arrives(step)
+        self._may_emit = self._sees_item or step.binding.splits
+        self._loops_before = sorted(graph.upstream(step.name).intersection(graph.loops))
+        self._handles_errors = bool(graph.wires_from(step.name, "error"))
+        targets = {wire.target for wire in graph.wires_from(step.name, "out")}
         self._feeds_loops = bool(targets) and targets.issubset(graph.loops)
-        self._state = attempt.state_of(site)
-        self._port = attempt.next_in_port(site)
-        self._component = getattr(site.binding, "component", None)
+        self._state = attempt.state_of(step)
+        self._port = attempt.next_in_port(step)
+        self._component = getattr(step.binding, "component", None)
         self._settings = getattr(self._component, "settings", None)
-        self._arguments = attempt.arguments_of(site)
+        self._arguments = attempt.arguments_of(step)
 
     def __call__(self, message: Any, ctx: Context) -> Any:
         try:
-            return self._call(message, ctx, cast(Frame, ctx.at))
+            return self._call(message, ctx, cast(ItemRun, ctx.at))
         except JournalError as error:
             raise self._attempt.stop(error) from None
         except Unloadable as error:
             reason = (
-                f"a stored result of {self._site.name} cannot be loaded: {error}. Define or "
+                f"a stored result of {self._step.name} cannot be loaded: {error}. Define or "
                 "install what it needs, then resume."
             )
             raise self._attempt.stop(JournalError(reason)) from None
 
-    def _call(self, message: Any, ctx: Context, at: Frame) -> Any:
+    def _call(self, message: Any, ctx: Context, at: ItemRun) -> Any:
         given = (message, at.item) if self._sees_item and at.item is not message else message
         try:
             mark, before = self._marks.of(at), digest_of(given)
@@ -129,54 +135,54 @@ class StoredStep:
                 "and give the step a connection or the like as an argument."
             ) from None
         arrived = mark.arrived if self._validates else None
-        attempt, key = self._attempt, self._key(mark, arrived or before, ctx.ticket)
-        ctx.ticket = int.from_bytes(key)  # so that a changed input gets another `ctx.key`
-        visit = _Visit(message, given, ctx, at, mark, key, attempt.is_first_use(key), before)
-        attempt.fates.open(at.scope)
+        attempt, key = self._attempt, self._key(mark, arrived or before, ctx.visit)
+        ctx.visit = int.from_bytes(key)  # so that a changed input gets another `ctx.key`
+        call = _Call(message, given, ctx, at, mark, key, attempt.is_first_use(key), before)
+        attempt.items.open(at.loop)
         as_it_came = _copy_of(given) if mark.is_users and type(given) not in IMMUTABLE else None
         try:
-            if visit.is_first and (stored := attempt.look_up(key, at)):
-                return self._replay(visit, *stored)
-            return self._run(visit)
+            if call.is_first and (stored := attempt.look_up(key, at)):
+                return self._replay(call, *stored)
+            return self._run(call)
         except Unstorable as error:
             raise Unstorable(
                 f"a durable run cannot store what this step sent ({error}). Send values that "
                 "pickle takes, with their classes defined at the top level."
             ) from None
         finally:
-            if as_it_came is not None and visit.after != before:
-                self._note_edit(visit, as_it_came)
+            if as_it_came is not None and call.after != before:
+                self._note_edit(call, as_it_came)
 
-    def _run(self, visit: _Visit) -> Any:
-        ctx = visit.ctx
-        tape = Tape(self._database, self._pickles, ctx, visit.at) if self._may_emit else None
+    def _run(self, call: _Call) -> Any:
+        ctx = call.ctx
+        emitted = Emitted(self._database, self._pickles, ctx, call.at) if self._may_emit else None
         try:
-            result = self._work(visit.message, ctx.through(tape.send) if tape else ctx)
+            result = self._work(call.message, ctx.through(emitted.send) if emitted else ctx)
         except Exception as error:
             if self._handles_errors and not isinstance(error, Unstorable | Unloadable):
-                visit.mark.handled.append(self._finish(visit, tape, self._raising(error)))
+                call.mark.handled.append(self._finish(call, emitted, self._raising(error)))
             raise
         if not self._is_source(result):
-            self._finish(visit, tape, self._ending(result, visit.message))
+            self._finish(call, emitted, self._ending(result, call.message))
         return result
 
-    def _finish(self, visit: _Visit, tape: Tape | None, ending: tuple[Any, ...]) -> int:
-        if self._site.execution.stop.abandoned:
+    def _finish(self, call: _Call, emitted: Emitted | None, ending: tuple[Any, ...]) -> int:
+        if call.ctx.tools.stop.abandoned:
             raise Cancelled
-        given = visit.given
-        visit.after = visit.before if type(given) in IMMUTABLE else digest_of(given)
-        edit = None if visit.after == visit.before else (given, visit.after)
-        outcome = (self._marks.parent_seen(visit.at), tape and tape.stored(), edit, *ending)
-        row = self._store(visit.key, sealed(self._pickles.dumps(outcome)))
-        if visit.is_first:
-            self._marks.add_work(visit.at, visit.mark, visit.key)
+        given = call.given
+        call.after = call.before if type(given) in IMMUTABLE else digest_of(given)
+        edit = None if call.after == call.before else (given, call.after)
+        outcome = (self._marks.parent_seen(call.at), emitted and emitted.stored(), edit, *ending)
+        row = self._store(call.key, sealed(self._pickles.dumps(outcome)))
+        if call.is_first:
+            self._marks.add_work(call.at, call.mark, call.key)
         return row
 
-    def _key(self, mark: Mark, given: bytes, ticket: int) -> bytes:
+    def _key(self, mark: Mark, given: bytes, visit: int) -> bytes:
         if self._component is not None and self._component.settings is not self._settings:
             self._settings = self._component.settings  # a wire has changed them
-            self._arguments = digest_of_settings(self._site.binding)
-        text = b"%b%b%b%d.%d" % (mark.digest, given, self._arguments, ticket, self._port)
+            self._arguments = digest_of_settings(self._step.binding)
+        text = b"%b%b%b%d.%d" % (mark.digest, given, self._arguments, visit, self._port)
         if mark.inner_work:
             for loop in self._loops_before:
                 if work := mark.inner_work.get(loop):
@@ -213,29 +219,29 @@ class StoredStep:
             self._state.save()
             return self._database.write("INSERT INTO steps VALUES (?, ?)", key, data)
 
-    def _replay(self, visit: _Visit, row: int, outcome: tuple[Any, ...]) -> Any:
-        _, tape, edit, how, port, value = outcome
-        message, given = visit.message, visit.given
-        if tape is not None:
-            replay(tape, self._database, self._pickles, visit.ctx, visit.at)
-        self._marks.add_work(visit.at, visit.mark, visit.key)
+    def _replay(self, call: _Call, row: int, outcome: tuple[Any, ...]) -> Any:
+        _, emitted, edit, how, port, value = outcome
+        message, given = call.message, call.given
+        if emitted is not None:
+            replay(emitted, self._database, self._pickles, call.ctx, call.at)
+        self._marks.add_work(call.at, call.mark, call.key)
         if edit is not None:
             edited, digest = edit
             make_like(given, edited)
             if digest_of(given) != digest:  # it is of a kind that cannot be changed from outside
                 message = edited if given is message else edited[0]
         if how == RAISED:
-            visit.mark.handled.append(row)
+            call.mark.handled.append(row)
             raise OutOfTries(self._pickles.unpack_error(value[0]), value[1])
         if how in (DROPPED, ENDED):
             return DROP if how == DROPPED else NOTHING
         result = message if how == PASSED_ON else value
         return result if port is None else Emit(port, result)
 
-    def _note_edit(self, visit: _Visit, as_it_came: Any) -> None:
+    def _note_edit(self, call: _Call, as_it_came: Any) -> None:
         with contextlib.suppress(Unstorable):
-            if (after := visit.after or digest_of(visit.given)) != visit.before:
-                self._attempt.leftovers.note_edit(visit.given, as_it_came, after)
+            if (after := call.after or digest_of(call.given)) != call.before:
+                self._attempt.leftovers.note_edit(call.given, as_it_came, after)
 
 
 def _copy_of(value: Any) -> Any:

@@ -1,1 +1,174 @@
-"""Runs a graph, and keeps the record of the run."""
+"""Runs a graph. Other packages import only from here: docs/architecture.md has the rooms."""
+
+from flownb.engine.calls.context import Call, Context, Place, Tools
+from flownb.engine.calls.readers import (
+    Reader,
+    function_or_template,
+    key_reader,
+    reader_of_test,
+    template_reader,
+)
+from flownb.engine.calls.shape import is_model, shape_of
+from flownb.engine.calls.signals import (
+    DROP,
+    NOTHING,
+    Deferred,
+    Emit,
+    OutOfTries,
+    Permanent,
+    Retryable,
+    causes,
+    mark_of,
+)
+from flownb.engine.calls.validation import describe
+from flownb.engine.concurrency.fibers import in_fiber
+from flownb.engine.concurrency.waiting import GRACE_SECONDS, Cancelled, Promise, Stop
+from flownb.engine.concurrency.workers import Workers
+from flownb.engine.define.binding import (
+    Binding,
+    ComponentBinding,
+    FunctionBinding,
+    RemoteBinding,
+    refusal_of_option,
+)
+from flownb.engine.define.collector import Collector
+from flownb.engine.define.component import (
+    BuiltInSettings,
+    Component,
+    Lazy,
+    Looping,
+    Structural,
+    Switch,
+    Transform,
+    Writer,
+    summary_of,
+)
+from flownb.engine.define.declare import Declaration, declaration_of, step
+from flownb.engine.execution import Execution
+from flownb.engine.options.retry import Retry, asked_wait, retry_after
+from flownb.engine.options.table import OPTIONS, ArgumentError, check_options, positive_number
+from flownb.engine.plan.calls import build_call
+from flownb.engine.plan.plan import CannotRefresh, Plans
+from flownb.engine.record.advice import advice_on
+from flownb.engine.record.failure import Failed, Failure, RemoteTraceback, without_engine_frames
+from flownb.engine.record.following import Follower
+from flownb.engine.record.groups import Group, GroupOutputs, GroupTable, Outputs
+from flownb.engine.record.loops import Inside, LoopRecord, SourceFacts
+from flownb.engine.record.results import is_output, output_scope
+from flownb.engine.record.run import RunRecord
+from flownb.engine.record.snapshot import LoopState, Sample, Snapshot, Status, StepState
+from flownb.engine.record.status import DROPPED, FAILED, OK, OK_OTHER, PENDING, STATUS_NAMES, Path
+from flownb.engine.run.collecting import Claim
+from flownb.engine.run.groups import GroupRun, Hold
+from flownb.engine.run.item import ItemRun, LoopRun, Send
+from flownb.engine.run.plugin import Journal, Plugin
+from flownb.engine.run.resume import MustGoBack, difference
+from flownb.engine.sources.base import FINGERPRINT_BYTES, CannotResume, source_in
+from flownb.engine.sources.stream import StreamSource
+from flownb.engine.values import IMMUTABLE, UNKNOWN, fingerprint, is_same, private_copy
+
+__all__ = [
+    "DROP",
+    "DROPPED",
+    "FAILED",
+    "FINGERPRINT_BYTES",
+    "GRACE_SECONDS",
+    "IMMUTABLE",
+    "NOTHING",
+    "OK",
+    "OK_OTHER",
+    "OPTIONS",
+    "PENDING",
+    "STATUS_NAMES",
+    "UNKNOWN",
+    "ArgumentError",
+    "Binding",
+    "BuiltInSettings",
+    "Call",
+    "Cancelled",
+    "CannotRefresh",
+    "CannotResume",
+    "Claim",
+    "Collector",
+    "Component",
+    "ComponentBinding",
+    "Context",
+    "Declaration",
+    "Deferred",
+    "Emit",
+    "Execution",
+    "Failed",
+    "Failure",
+    "Follower",
+    "FunctionBinding",
+    "Group",
+    "GroupOutputs",
+    "GroupRun",
+    "GroupTable",
+    "Hold",
+    "Inside",
+    "ItemRun",
+    "Journal",
+    "Lazy",
+    "LoopRecord",
+    "LoopRun",
+    "LoopState",
+    "Looping",
+    "MustGoBack",
+    "OutOfTries",
+    "Outputs",
+    "Path",
+    "Permanent",
+    "Place",
+    "Plans",
+    "Plugin",
+    "Promise",
+    "Reader",
+    "RemoteBinding",
+    "RemoteTraceback",
+    "Retry",
+    "Retryable",
+    "RunRecord",
+    "Sample",
+    "Send",
+    "Snapshot",
+    "SourceFacts",
+    "Status",
+    "StepState",
+    "Stop",
+    "StreamSource",
+    "Structural",
+    "Switch",
+    "Tools",
+    "Transform",
+    "Workers",
+    "Writer",
+    "advice_on",
+    "asked_wait",
+    "build_call",
+    "causes",
+    "check_options",
+    "declaration_of",
+    "describe",
+    "difference",
+    "fingerprint",
+    "function_or_template",
+    "in_fiber",
+    "is_model",
+    "is_output",
+    "is_same",
+    "key_reader",
+    "mark_of",
+    "output_scope",
+    "positive_number",
+    "private_copy",
+    "reader_of_test",
+    "refusal_of_option",
+    "retry_after",
+    "shape_of",
+    "source_in",
+    "step",
+    "summary_of",
+    "template_reader",
+    "without_engine_frames",
+]

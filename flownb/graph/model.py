@@ -128,6 +128,11 @@ class Graph:
         return self._wires_by_port.get((step, port), [])
 
     @cached_property
+    def numbers(self) -> dict[str, int]:
+        """Each step's place in the text."""
+        return {name: number for number, name in enumerate(self.steps)}
+
+    @cached_property
     def loops(self) -> tuple[str, ...]:
         return tuple(name for name, step in self.steps.items() if step.role == "loop")
 

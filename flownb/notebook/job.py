@@ -9,8 +9,9 @@ from flownb.errors import FlowError
 from flownb.text.cell import Cell
 
 if TYPE_CHECKING:
-    from flownb import Flow, Run
+    from flownb.flow import Flow
     from flownb.notebook.browser import CellLink
+    from flownb.run import Run
 
 
 @dataclass(eq=False)
@@ -24,7 +25,7 @@ class Job:
 
     def catch_up(self) -> None:
         run = self.flow.last
-        if run and run.execution.entry is None:
+        if run and run.record.entry is None:
             self.last_whole_run = run
 
     @property

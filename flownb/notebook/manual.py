@@ -5,7 +5,7 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Mapping
 
-from flownb.engine.options.table import OPTIONS
+from flownb.engine import OPTIONS
 from flownb.steps.registry import BUILT_IN_MODULES
 from flownb.text.cell import FLAGS, USAGE
 

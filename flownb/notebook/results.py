@@ -15,7 +15,7 @@ from flownb.masking import mask_text
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from flownb import Run
+    from flownb.run import Run
 
 _COUNTS = ["total", "ok", "dropped", "failed", "pending"]
 _CAPTION = (

@@ -8,8 +8,7 @@ from functools import partial
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from flownb.engine.failure import without_engine_frames
-from flownb.engine.options.executor import RemoteTraceback
+from flownb.engine import RemoteTraceback, without_engine_frames
 from flownb.errors import DefinitionError, FlowError
 from flownb.masking import mask_text
 

@@ -12,8 +12,7 @@ from concurrent.futures import Future
 from time import monotonic
 from typing import Any, TypeVar
 
-from flownb.engine.context import Context
-from flownb.engine.waiting import Cancelled, Promise
+from flownb.engine import Cancelled, Context, Promise
 
 T = TypeVar("T")
 
@@ -40,9 +39,9 @@ def start(work: Coroutine[Any, Any, T]) -> Future[T]:
 def wait(promise: Promise, ctx: Context, timeout: float | None, seconds: float = math.inf) -> bool:
     """Wait for *seconds* at most. Raises Cancelled if the try, given its *timeout*, is given up."""
     if timeout is None:
-        return ctx.stop.wait(promise, seconds, patient=True)
+        return ctx.tools.stop.wait(promise, seconds, patient=True)
     until, pause = monotonic() + seconds, min(timeout, 1)
-    while not ctx.stop.wait(promise, min(pause, seconds), patient=True):
+    while not ctx.tools.stop.wait(promise, min(pause, seconds), patient=True):
         if ctx.expired:
             raise Cancelled
         if monotonic() >= until:

@@ -10,22 +10,17 @@ from typing import TYPE_CHECKING, Any, Protocol
 import msgspec
 import xxhash
 
-from flownb.engine.context import Call, Context
-from flownb.engine.failure import OutOfTries
-from flownb.engine.plugin import Plugin
-from flownb.engine.signals import DROP, NOTHING, Emit
-from flownb.graph.model import SIDE_PORTS
+from flownb.engine import DROP, NOTHING, Call, Context, Emit, OutOfTries, Plugin, RunRecord, Stop
+from flownb.graph.model import SIDE_PORTS, Graph, Step
 from flownb.remote import environment, wire
 from flownb.remote.errors import ContextWanted, ModuleRefusal
 from flownb.remote.hosting import HOSTED
 from flownb.remote.reports import error_of
 from flownb.remote.traces import with_context
 from flownb.remote.values import NotJson, to_json
-from flownb.remote.wire import Hop, Packet, Whereabouts
+from flownb.remote.wire import Destination, Hop, Packet, Whereabouts
 
 if TYPE_CHECKING:
-    from flownb.engine.execution import Execution
-    from flownb.engine.site import Site
     from flownb.remote.over_nats.queue import RunQueue
 
 MAX_CONTEXT_BYTES = 64 * 1024  # of ctx.item and of ctx.parent, which go with every hop
@@ -35,7 +30,7 @@ _wanting_context: set[str] = set()  # the addresses whose workers have asked for
 
 
 class Transport(Protocol):
-    def exchange(self, route: Route, request: Packet, ctx: Context, identity: str) -> Packet:
+    def exchange(self, route: Destination, request: Packet, ctx: Context, identity: str) -> Packet:
         """The worker's reply. *identity* names the work, for a transport that stores it."""
 
 
@@ -49,15 +44,16 @@ class Modules(Plugin):
         self._queue: RunQueue | None = None
 
     @contextlib.contextmanager
-    def around_run(self, execution: Execution) -> Iterator[None]:
+    def around_run(self, record: RunRecord, stop: Stop) -> Iterator[None]:
+        self._record = record
         try:
             yield
         finally:
             if self._queue is not None:
-                self._queue.close(finished=execution.status == "ok")
+                self._queue.close(finished=record.status == "ok")
 
-    def place(self, site: Site, port: str) -> Call:
-        route = Route(site, port, self._prefix)
+    def place(self, step: Step, port: str) -> Call:
+        route = Route(self._record.graph, step, port, self._prefix)
         url = environment.nats_url()
         is_stored = self._durable and url is not None and not route.is_system
         if route.module in HOSTED and not (is_stored or route.is_system):
@@ -75,29 +71,29 @@ class Modules(Plugin):
 
         if not is_stored:
             return route.over(client_for(url))
-        self._queue = self._queue or RunQueue(client_for(url), site.execution.id, self._wait)
+        self._queue = self._queue or RunQueue(client_for(url), self._record.id, self._wait)
         return route.over(self._queue, is_stored=True, waits=self._wait)
 
 
 class Route:
     """The way to one in-port of one step, for one run."""
 
-    def __init__(self, site: Site, port: str, prefix: str) -> None:
-        binding, self._prefix = site.binding, prefix
+    def __init__(self, graph: Graph, step: Step, port: str, prefix: str) -> None:
+        binding, self._prefix = step.binding, prefix
         options = binding.options
-        self.step, self.port, self.is_system = site.name, port, port.startswith("_")
+        self.step, self.port, self.is_system = step.name, port, port.startswith("_")
         self.module = environment.wire_name(options["module"])
         self.timeout: float | None = None if self.is_system else options.get("timeout")
-        self._site = site
-        self._offered = getattr(binding, "offered_as", site.step.callee.rpartition(".")[2])
-        node = self._offered if self._offered == site.name else f"{self._offered}-{site.name}"
+        self._graph, self._once = graph, options.get("once")
+        self._offered = getattr(binding, "offered_as", step.callee.rpartition(".")[2])
+        node = self._offered if self._offered == step.name else f"{self._offered}-{step.name}"
         self._to = wire.address(prefix, self.module, node, port)
         self._applied = ",".join(sorted(options.keys() - {"module"}))
         self._args, self._kwargs = getattr(binding, "args", ()), getattr(binding, "kwargs", {})
         self._arguments: bytes | None = None
         self._headers: dict[str | None, dict[str, str]] = {}
         self._withheld: dict[str, tuple[Any, str]] = {}
-        named = {each.name for each in site.step.outputs}
+        named = {each.name for each in step.outputs}
         self._named = named | SIDE_PORTS
         self._unnamed = UNNAMED_PORTS if UNNAMED_PORTS in named else "out"
         retried = getattr(options.get("retry"), "on", None)
@@ -133,7 +129,7 @@ class Route:
                 _wanting_context.add(self._to)
                 return hop(message, ctx)
             if report.attempts > 1:
-                self._site.tally.retries += report.attempts - 1
+                ctx.tools.tally.retries[ctx.step] += report.attempts - 1
                 raise OutOfTries(error, report.attempts)
             raise error
 
@@ -143,9 +139,9 @@ class Route:
         """The same for the same work, so that it is stored once and gets no other's result."""
         # The key covers the arguments, but for credentials, whose renewal repeats no work.
         work = ctx.key.encode() + body
-        if key_of := self._site.binding.options.get("once"):
+        if self._once:
             with contextlib.suppress(NotJson):  # a run that does not wait sends each duplicate
-                work = b"once " + to_json(self._site.read(key_of, message, ctx))
+                work = b"once " + to_json(self._once.read(message, ctx, ctx.tools.workers))
         return xxhash.xxh3_128_hexdigest(b"%b\n%b" % (self._to.encode(), work))
 
     def _own_port(self, port: str) -> str:
@@ -172,8 +168,7 @@ class Route:
         return self._arguments
 
     def _headers_from(self, source: str | None) -> dict[str, str]:
-        graph = self._site.execution.graph
-        ways = [way for way in graph.wires if (way.source, way.target) == (source, self.step)]
+        ways = [way for way in self._graph.wires if (way.source, way.target) == (source, self.step)]
         port = ways[0].source_port if ways else "out"
         headers = {
             wire.TO: self._to,

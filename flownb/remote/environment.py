@@ -7,7 +7,7 @@ import ipaddress
 import os
 import re
 
-from flownb.engine.options.table import positive_number
+from flownb.engine import positive_number
 from flownb.masking import remember_secret
 
 File = str | os.PathLike[str] | None

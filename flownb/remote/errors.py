@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from flownb.engine.signals import Permanent, Retryable
+from flownb.engine import Permanent, Retryable
 
 
 class ModuleError(Exception):

@@ -7,9 +7,7 @@ from collections.abc import Mapping
 from time import monotonic
 from typing import Any
 
-from flownb.engine.context import Context, Place
-from flownb.engine.fibers import in_fiber
-from flownb.engine.signals import DROP, NOTHING, Emit, Permanent
+from flownb.engine import DROP, NOTHING, Context, Emit, Permanent, Place, in_fiber
 from flownb.files.reading.json_values import decode
 from flownb.graph.model import CONTROL_PORT, SETTINGS_PORT
 from flownb.remote import wire
@@ -50,13 +48,13 @@ class _Recording:
 
     def __init__(self, host: Host, hop: Hop, compiled: Compiled) -> None:
         self.sent: list[tuple[str, bytes]] = []
-        self._host, self._hop, self._site = host, hop, compiled.site
+        self._host, self._hop, self._step = host, hop, compiled.step
         self._size = 0
 
     def encode(self, port: str, value: Any) -> tuple[str, bytes]:
         host, what = self._host, f"the result of {self._hop.name}"
         if port != "error" or isinstance(value, Exception):
-            self._site.send(port, value, _NOWHERE)  # type: ignore[arg-type]  # checks the port
+            self._step.binding.check_port(self._step.name, port, value)
         data = host.json(self._hop, value)
         self._size += len(data) + len(port)
         if self._size > host.size_limit:  # else an endless generator would fill the memory
@@ -79,7 +77,7 @@ class Host(Service):
 
     def submit(self, request: Packet, done: Done) -> None:
         if self.offers.awaiting and self.offers.is_async(request.headers.get(wire.TO, "")):
-            self.offers.workers.in_fiber(self._reply, request, done, monotonic())
+            self.offers.tools.workers.in_fiber(self._reply, request, done, monotonic())
         else:
             super().submit(request, done)
 
@@ -96,7 +94,7 @@ class Host(Service):
             hop.place = Whereabouts(headers.get(wire.RUN, fresh), headers.get(wire.KEY, fresh))
         recording = _Recording(self, hop, compiled)
         place = _SentPlace(hop.place) if hop.place else _NOWHERE
-        ctx = Context(place, 0, recording.send, self.offers.stop)
+        ctx = Context(place, 0, 0, recording.send, self.offers.tools)
         ctx.attempt = hop.place.attempt if hop.place else 1
         try:
             result = within_context(self.module, hop, headers, compiled.call, hop.message, ctx)
@@ -122,7 +120,7 @@ class Host(Service):
 
     def call_directly(self, hop: Hop, ctx: Context) -> Any:
         """For a flow that runs in this process."""
-        call, workers = self.offers.compiled(hop).call, self.offers.workers
+        call, workers = self.offers.compiled(hop).call, ctx.tools.workers
         try:
             if in_fiber() and not self.offers.is_async(hop.name):
                 return workers.finish(workers.in_thread(call, hop.message, ctx))

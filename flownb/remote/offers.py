@@ -9,19 +9,21 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from flownb.engine.binding import ComponentBinding, FunctionBinding
-from flownb.engine.calls import build_call
-from flownb.engine.component import Component, Native
-from flownb.engine.context import Call
-from flownb.engine.declare import declaration_of, shape_of
-from flownb.engine.execution import Execution
-from flownb.engine.options.table import ArgumentError
-from flownb.engine.site import Site
-from flownb.engine.waiting import Stop
-from flownb.engine.workers import Workers
+from flownb.engine import (
+    ArgumentError,
+    Call,
+    Component,
+    ComponentBinding,
+    FunctionBinding,
+    Structural,
+    Tools,
+    build_call,
+    declaration_of,
+    shape_of,
+)
 from flownb.errors import suggest
 from flownb.files.reading.json_values import decode
-from flownb.graph.model import CONTROL_PORT, SETTINGS_PORT, Graph, Step
+from flownb.graph.model import CONTROL_PORT, SETTINGS_PORT, Step
 from flownb.remote.errors import ModuleRefusal
 from flownb.remote.wire import Hop, split_address
 
@@ -33,7 +35,7 @@ _FLOW_WIDE = ("once", "rate", "map", "into")  # these need more than one worker 
 @dataclass(frozen=True)
 class Compiled:
     call: Call
-    site: Site
+    step: Step
     takes_context: bool
 
 
@@ -46,18 +48,11 @@ class _Node:
     compiled: dict[tuple[Any, ...], Compiled] = field(default_factory=dict)
 
 
-class _Bench(Execution):
-    """A run that never starts, for a lone step to be compiled in."""
-
-    def remembers(self, site: Site) -> bool:
-        return False
-
-
 def _is_component(value: Any) -> bool:
     return (
         inspect.isclass(value)
         and issubclass(value, Component)
-        and not issubclass(value, Native)
+        and not issubclass(value, Structural)
         and not value.__module__.startswith("flownb.")
     )
 
@@ -80,8 +75,7 @@ class Offers:
             if shape_of(value.handle if _is_component(value) else value).is_async
         }
         self.has_components = any(map(_is_component, self.steps.values()))
-        self.stop = Stop()
-        self.workers = Workers(self.stop)
+        self.tools = Tools.for_lone_calls()
         self._nodes: dict[tuple[str, bytes], _Node] = {}
         self._latest: dict[str, bytes] = {}  # the arguments of each node, for signals
         self._making = threading.RLock()
@@ -176,13 +170,10 @@ class Offers:
             port = inputs[0]  # a plain wire enters the first port, whose name the flow lacks
         if port not in inputs:
             raise self._no_port(hop, inputs)
-        bench = _Bench(Graph({name: step}, (), (name,), {name: None}, {}))
-        bench.stop, bench.workers = self.stop, self.workers
-        site = bench.sites[name]
         if port == CONTROL_PORT and isinstance(binding, ComponentBinding):
             component = binding.component
-            return Compiled(lambda message, ctx: component.on_control(ctx, message), site, True)
-        return Compiled(build_call(site, port)[0], site, takes_context)
+            return Compiled(lambda message, ctx: component.on_control(ctx, message), step, True)
+        return Compiled(build_call(step, port).call, step, takes_context)
 
     def _options(self, declared: Mapping[str, Any], hop: Hop) -> dict[str, Any]:
         """The step's default options, but for those that the sender has put round the hop."""

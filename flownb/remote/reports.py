@@ -14,11 +14,17 @@ import msgspec
 from pydantic import ValidationError
 from pydantic_core import PydanticCustomError
 
-from flownb.engine.failure import OutOfTries, causes, mark_of, without_engine_frames
-from flownb.engine.options.executor import RemoteTraceback
-from flownb.engine.options.retry import asked_wait
-from flownb.engine.signals import Permanent, Retryable
-from flownb.engine.validation import describe
+from flownb.engine import (
+    OutOfTries,
+    Permanent,
+    RemoteTraceback,
+    Retryable,
+    asked_wait,
+    causes,
+    describe,
+    mark_of,
+    without_engine_frames,
+)
 from flownb.masking import mask_text
 from flownb.remote.errors import (
     ContextWanted,

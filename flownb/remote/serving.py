@@ -77,7 +77,7 @@ def serve_module(
         return 1
     finally:
         del HOSTED[service.module]
-        service.offers.stop.abandon()
+        service.offers.tools.stop.abandon()
 
 
 def _listener(

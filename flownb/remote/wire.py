@@ -5,12 +5,11 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
-from flownb.engine.options.table import positive_number
-from flownb.engine.signals import DROP, NOTHING, Emit
+from flownb.engine import DROP, NOTHING, Emit, positive_number
 from flownb.files.reading.json_values import UNREADABLE, decode
 from flownb.remote.errors import ModuleRefusal, TooDeep
 from flownb.remote.reports import Report, report_of
@@ -38,6 +37,15 @@ class Packet(NamedTuple):
             return len(self.body)
         lines = "".join(self.headers) + "".join(self.headers.values())
         return len(self.body) + len(lines.encode()) + 4 * len(self.headers) + 12
+
+
+class Destination(Protocol):
+    """Where a hop goes, as far as a transport needs to know."""
+
+    module: str
+    step: str
+    is_system: bool
+    timeout: float | None
 
 
 class Whereabouts(msgspec.Struct, omit_defaults=True):

@@ -7,8 +7,7 @@ from typing import Any
 
 from pydantic import ConfigDict, Field
 
-from flownb.engine.component import BuiltInSettings, Switch
-from flownb.engine.readers import reader_of_test
+from flownb.engine import BuiltInSettings, Switch, reader_of_test
 from flownb.graph.model import SIDE_PORTS, Port
 from flownb.steps.registry import register
 

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from flownb.engine.component import Component
-from flownb.engine.signals import Emit
+from flownb.engine import Component, Emit
 from flownb.graph.model import CONTROL_PORT
 from flownb.masking import mask
 from flownb.steps.registry import register
 
 if TYPE_CHECKING:
-    from flownb.engine.context import Context
+    from flownb.engine import Context
 
 
 @register

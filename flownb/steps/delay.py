@@ -10,13 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
-from flownb.engine.component import BuiltInSettings, Component
-from flownb.engine.readers import function_or_template
-from flownb.engine.signals import Emit, Permanent
+from flownb.engine import BuiltInSettings, Component, Emit, Permanent, function_or_template
 from flownb.steps.registry import register
 
 if TYPE_CHECKING:
-    from flownb.engine.context import Context
+    from flownb.engine import Context
 
 
 @register

@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ConfigDict, Field
 
-from flownb.engine.component import BuiltInSettings, Component
-from flownb.engine.signals import Emit
+from flownb.engine import BuiltInSettings, Component, Emit
 from flownb.steps.registry import register
 
 if TYPE_CHECKING:
-    from flownb.engine.context import Context
+    from flownb.engine import Context
 
 
 @register

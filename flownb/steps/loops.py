@@ -3,28 +3,42 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence, Sized
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, Field
 
-from flownb.engine.component import BuiltInSettings, Lazy, Native, Reader
-from flownb.engine.frames import Frame, Send
-from flownb.engine.loop import Looping, error_list, progress_of
-from flownb.engine.readers import template_reader
-from flownb.engine.record import LoopRecord
+from flownb.engine import (
+    BuiltInSettings,
+    Lazy,
+    Looping,
+    LoopRecord,
+    Reader,
+    Structural,
+    describe,
+    template_reader,
+)
 from flownb.errors import suggest
 from flownb.expressions import has_expression
 from flownb.graph.model import Port
 from flownb.steps.registry import register
-
-if TYPE_CHECKING:
-    from flownb.engine.site import Site
 
 DEFAULT_PARALLEL = 5
 MAX_PARALLEL = 100_000
 
 _PARALLEL = Field(False, description="How many items at a time. True is 5.")
 _ON_ERROR: Any = Field("stop", description="Whether a failed item stops the loop.")
+
+
+def _error_list(record: LoopRecord) -> list[dict[str, Any]]:
+    return [
+        {
+            "index": index,
+            "step": failure.step,
+            "type": type(failure.error).__name__,
+            "error": describe(failure.error),
+        }
+        for index, (failure, _) in sorted(record.failures.items())
+    ]
 
 
 class _Loop(Looping):
@@ -69,15 +83,15 @@ class Each(_Loop):
     def templates(self) -> Sequence[Any]:
         return [self._template.template] if self._template else []
 
-    def unpack(self, message: Any, at: Frame) -> tuple[Any, Any]:
+    def unpack(self, message: Any, place: Any) -> tuple[Any, Any]:
         if self.lazy is not None:
             return self.lazy.evaluate(), None
         if self._template is not None:
-            return self._template.function(message, at), None
+            return self._template.function(message, place), None
         return message if self.settings.source is None else self.settings.source, None
 
     def done(self, record: LoopRecord) -> dict[str, Any]:
-        return {**progress_of(record), "errors": error_list(record)}
+        return {**record.progress(), "errors": _error_list(record)}
 
 
 @register
@@ -90,7 +104,7 @@ class ArrayIterator(_Loop):
 
     wraps_items = True
 
-    def unpack(self, message: Any, at: Frame) -> tuple[Any, Any]:
+    def unpack(self, message: Any, place: Any) -> tuple[Any, Any]:
         fields = dict(message) if isinstance(message, BaseModel) else message
         if not isinstance(fields, dict | Mapping):
             raise TypeError(
@@ -122,7 +136,7 @@ class ArrayIterator(_Loop):
 
     def done(self, record: LoopRecord) -> dict[str, Any]:
         message = {"context": record.context, "totalProcessed": len(record.status)}
-        return message if self.stops else {**message, "errors": error_list(record)}
+        return message if self.stops else {**message, "errors": _error_list(record)}
 
 
 @register
@@ -142,18 +156,8 @@ class ArraySplit(ArrayIterator):
 
 
 @register
-class Collect(Native):
+class Collect(Structural):
     """Closes a loop, and sends the list of what left its body, in input order."""
 
     role = "collect"
     tags: ClassVar[Sequence[str]] = ("loop",)
-
-    def connect(self, site: Site) -> Mapping[str, Send]:
-        tally, out = site.tally, site.outlets["out"]
-
-        def pass_on(results: Any, at: Frame) -> Any:
-            tally.finished += 1
-            tally.sent += 1
-            return out(results, at)
-
-        return {"in": pass_on}

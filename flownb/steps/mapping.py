@@ -6,9 +6,7 @@ from typing import Any
 
 from pydantic import Field
 
-from flownb.engine.component import BuiltInSettings, Transform
-from flownb.engine.declare import shape_of
-from flownb.engine.readers import function_or_template
+from flownb.engine import BuiltInSettings, Transform, function_or_template, shape_of
 from flownb.steps.registry import register
 
 

@@ -6,7 +6,7 @@ import functools
 import importlib
 from typing import TYPE_CHECKING, TypeVar
 
-from flownb.engine.component import Component
+from flownb.engine import Component
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint

@@ -10,15 +10,14 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import Field
 
-from flownb.engine.component import BuiltInSettings, Reader, Transform
-from flownb.engine.values import private_copy
+from flownb.engine import BuiltInSettings, Reader, Transform, private_copy
 from flownb.errors import suggest
 from flownb.graph.model import CONTROL_PORT, Port
 from flownb.masking import remember_secret
 from flownb.steps.registry import register
 
 if TYPE_CHECKING:
-    from flownb.engine.context import Context
+    from flownb.engine import Context
 
 SHORTEST_TICK_SECONDS = 0.001
 LONGEST_TICK_SECONDS = 366 * 24 * 3600

@@ -7,29 +7,20 @@ from typing import Any, cast
 
 import pandas as pd
 
-from flownb.engine.execution import Execution
-from flownb.engine.record import LoopRecord
-from flownb.engine.results import output_scope, top_results
+from flownb.engine import LoopRecord, RunRecord, output_scope
 from flownb.errors import suggest
 from flownb.tables.messages import table_of
 
 Placed = tuple[LoopRecord, Sequence[int], Sequence[Any]]
 
 
-def outputs_table(execution: Execution, name: str | None) -> pd.DataFrame:
+def outputs_table(record: RunRecord, name: str | None) -> pd.DataFrame:
     if name is not None:
-        return _of_port(execution, name)
-    loop = output_scope(execution.graph)
+        return _of_port(record, name)
+    loop = output_scope(record.graph)
     if loop is None:
-        return table_of(top_results(execution))
-    return _table([(run, *run.placed_results()) for run in _runs_of(execution, loop)])
-
-
-def _runs_of(execution: Execution, loop: str) -> list[LoopRecord]:
-    if execution.graph.scopes[loop] is not None:
-        return [record for record in execution.root.with_all_inside() if record.name == loop]
-    traces = execution.root.ordered_traces()
-    return [run for _, trace in traces for run in list(trace.children.values()) if run.name == loop]
+        return table_of(record.results())
+    return _table([(run, *run.placed_results()) for run in record.runs_of(loop)])
 
 
 def _table(parts: Sequence[Placed]) -> pd.DataFrame:
@@ -44,8 +35,8 @@ def _table(parts: Sequence[Placed]) -> pd.DataFrame:
     return table_of(messages, indexes[0].append(indexes[1:]) if indexes else None)
 
 
-def _of_port(execution: Execution, name: str) -> pd.DataFrame:
-    steps = execution.graph.steps
+def _of_port(record: RunRecord, name: str) -> pd.DataFrame:
+    steps = record.graph.steps
     step, _, port = name.partition(".")
     port = port or "out"
     if step not in steps:
@@ -55,9 +46,9 @@ def _of_port(execution: Execution, name: str) -> pd.DataFrame:
         raise ValueError(f"{step} has no out-port {port!r}; it has {', '.join(ports)}.")
     binding = steps[step].binding
     if binding.options.get("keep"):
-        return _kept(execution, step, port)
+        return _kept(record, step, port)
     if steps[step].role == "loop":
-        runs = _runs_of(execution, step)
+        runs = record.runs_of(step)
         if port == "done":
             return table_of([binding.component.done(run) for run in runs if run.closed])
         if all(run.source.in_memory and type(run.inputs) is not dict for run in runs):
@@ -75,15 +66,15 @@ def _sent_by(loop: Any, record: LoopRecord) -> Placed:
     return record, positions, items
 
 
-def _kept(execution: Execution, step: str, port: str) -> pd.DataFrame:
-    scope = execution.graph.scope_of_port(step, port)
+def _kept(record: RunRecord, step: str, port: str) -> pd.DataFrame:
+    scope = record.graph.scope_of_port(step, port)
     parts: list[Placed] = []
-    for record in [execution.root] if scope is None else _runs_of(execution, scope):
+    for run in [record.root] if scope is None else record.runs_of(scope):
         kept = [
             (index, message)
-            for index, trace in record.ordered_traces()
-            for sender, sent_on, message in trace.kept
+            for index, inside in run.ordered_insides()
+            for sender, sent_on, message in inside.kept
             if sender == step and sent_on == port
         ]
-        parts.append((record, [index for index, _ in kept], [message for _, message in kept]))
+        parts.append((run, [index for index, _ in kept], [message for _, message in kept]))
     return table_of(parts[0][2]) if scope is None else _table(parts)

@@ -9,10 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from flownb.engine.execution import Execution
-from flownb.engine.record import OK, STATUS_NAMES, LoopRecord
-from flownb.engine.validation import describe
-from flownb.engine.watching import tallies_of
+from flownb.engine import (
+    OK,
+    STATUS_NAMES,
+    GroupOutputs,
+    LoopRecord,
+    RunRecord,
+    describe,
+)
 from flownb.masking import mask, mask_text
 from flownb.tables.messages import objects
 
@@ -21,10 +25,10 @@ _ERRORS = ("loop", "parent", "index", "step", "type", "message", "attempts", "in
 _NODES = ("step", "received", "sent", "dropped", "failed", "retries")
 
 
-def _loop_runs(execution: Execution) -> list[LoopRecord]:
+def _loop_runs(run: RunRecord) -> list[LoopRecord]:
     """Loop by loop in text order, and each loop's runs in input order."""
-    order = {name: number for number, name in enumerate(execution.graph.loops)}
-    runs = [record for record in execution.root.with_all_inside() if record.name is not None]
+    order = {name: number for number, name in enumerate(run.graph.loops)}
+    runs = [record for record in run.root.with_all_inside() if record.name is not None]
     return sorted(runs, key=lambda record: order[record.name or ""])
 
 
@@ -33,23 +37,23 @@ def _as_they_are(values: Sequence[Any] | Any) -> pd.Series[Any]:
     return pd.Series(held, dtype=object, copy=False)
 
 
-def done_table(execution: Execution) -> pd.DataFrame:
+def done_table(run: RunRecord) -> pd.DataFrame:
     rows = []
-    for record in _loop_runs(execution):
+    for record in _loop_runs(run):
         counts = record.folded or record.counts()
         rows.append((record.name, record.parent, sum(counts), *counts, record.seconds))
     return pd.DataFrame(rows, columns=_DONE)
 
 
-def nodes_table(execution: Execution) -> pd.DataFrame:
+def nodes_table(run: RunRecord) -> pd.DataFrame:
     rows = [
         (name, tally.received, tally.sent, tally.dropped, tally.failed, tally.retries)
-        for name, tally in tallies_of(execution).items()
+        for name, tally in run.counts().items()
     ]
     return pd.DataFrame(rows, columns=_NODES)
 
 
-def errors_table(execution: Execution) -> pd.DataFrame:
+def errors_table(run: RunRecord) -> pd.DataFrame:
     rows = [
         (
             record.name,
@@ -62,7 +66,7 @@ def errors_table(execution: Execution) -> pd.DataFrame:
             mask(item if failure.shared and record.name else failure.input),
             failure.error,
         )
-        for record in (*_loop_runs(execution), execution.root)
+        for record in (*_loop_runs(run), run.root)
         for index, (failure, item) in sorted(record.failures.items())
         if not failure.from_inner_loop
     ]
@@ -75,8 +79,8 @@ def errors_table(execution: Execution) -> pd.DataFrame:
     return table
 
 
-def items_table(execution: Execution) -> pd.DataFrame:
-    runs = _loop_runs(execution)
+def items_table(run: RunRecord) -> pd.DataFrame:
+    runs = _loop_runs(run)
     statuses = [bytes(record.status) for record in runs]  # a live run goes on changing its own
     sizes = np.array(list(map(len, statuses)), dtype=np.int64)
     starts = np.cumsum(sizes) - sizes
@@ -93,7 +97,7 @@ def items_table(execution: Execution) -> pd.DataFrame:
             errors[start + index] = mask_text(
                 f"{type(failure.error).__name__}: {describe(failure.error)}"
             )
-    if any(step.callee.endswith("http_request") for step in execution.graph.steps.values()):
+    if any(step.callee.endswith("http_request") for step in run.graph.steps.values()):
         inputs = objects(list(map(mask, inputs)))  # an item may hold what is sent to sign in
     owner = np.repeat(np.arange(len(runs)), sizes)
     columns = {
@@ -125,8 +129,9 @@ def _outputs(record: LoopRecord) -> Any:
 def _other_outputs(record: LoopRecord) -> dict[int, list[Any]]:
     """The outputs of the items that were split, or went into a group."""
     found = {index: list(values) for index, values in record.several.items()}
-    for _, group in sorted(record.groups.items()):
-        for index, value in zip(group.indexes or repeat(group.index), group.outputs, strict=False):
+    if record.groups:
+        outputs = GroupOutputs(record.groups)
+        for index, value in zip(outputs.indexes(len(record.path)), outputs.values(), strict=True):
             if index not in found and record.status[index] == OK:
                 found[index] = [record.outputs[index]]
             found.setdefault(index, []).append(value)

@@ -9,9 +9,16 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from flownb.engine.binding import Binding, ComponentBinding, FunctionBinding, RemoteBinding
-from flownb.engine.component import Component, Native
-from flownb.engine.options.table import ArgumentError, check_options
+from flownb.engine import (
+    ArgumentError,
+    Binding,
+    Component,
+    ComponentBinding,
+    FunctionBinding,
+    RemoteBinding,
+    Structural,
+    check_options,
+)
 from flownb.errors import DefinitionError, suggest
 from flownb.expressions import TemplateSyntaxError
 from flownb.graph.model import Port
@@ -119,7 +126,7 @@ class Binder:
             args, kwargs = self._arguments(line, kind)
             if kind.name in ("map", "http_request"):
                 self._refuse_bare_paths(line.arguments.items)
-            if is_remote and not issubclass(kind, Native):
+            if is_remote and not issubclass(kind, Structural):
                 local: Binding = ComponentBinding(kind, args, kwargs, {})
                 binding = RemoteBinding(kind.name, args, kwargs, options)
             else:

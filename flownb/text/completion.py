@@ -8,9 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from flownb.engine.component import Component
-from flownb.engine.declare import Declaration, declaration_of, shape_of
-from flownb.engine.options.table import OPTIONS
+from flownb.engine import OPTIONS, Component, Declaration, declaration_of, shape_of
 from flownb.steps import registry
 from flownb.text.binder import component_named, setting_names
 from flownb.text.namespace import Namespace

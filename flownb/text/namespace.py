@@ -12,7 +12,7 @@ from flownb.errors import suggest
 # What a flow can name without an import: each one's module, and its name there.
 PROVIDED = {
     "read": ("flownb.files.reading", "read"),
-    "Retry": ("flownb.engine.options.retry", "Retry"),
+    "Retry": ("flownb.engine", "Retry"),
     "flownb": ("flownb", None),
 }
 _BUILTINS = vars(builtins)

@@ -6,7 +6,7 @@ import ast
 import re
 from collections.abc import Collection, Iterable
 
-from flownb.engine.options.table import OPTIONS
+from flownb.engine import OPTIONS
 from flownb.graph.model import Step, Wire
 from flownb.graph.scopes import GraphFault
 from flownb.text.namespace import Namespace

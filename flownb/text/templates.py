@@ -9,7 +9,7 @@ from typing import Any, Union
 from pydantic import PydanticUserError, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
-from flownb.engine.component import Switch
+from flownb.engine import Switch
 from flownb.errors import DefinitionError
 from flownb.expressions import TemplateSyntaxError, check_template
 from flownb.graph.model import Step, Wire

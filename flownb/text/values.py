@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Callable
 from typing import Any
 
-from flownb.engine.component import Lazy
+from flownb.engine import Lazy
 from flownb.errors import DefinitionError
 from flownb.text.namespace import Namespace, undefined
 from flownb.text.source import Source

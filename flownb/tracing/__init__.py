@@ -7,7 +7,7 @@ import inspect
 import sys
 from collections.abc import Callable, Mapping, Sequence
 
-from flownb.engine.plugin import Plugin
+from flownb.engine import Plugin
 from flownb.errors import suggest
 from flownb.tracing.events import EVENTS, Event, Listener, Listeners
 

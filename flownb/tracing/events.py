@@ -7,16 +7,12 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from flownb.engine.failure import Failed
+from flownb.engine import Failed, ItemRun, RunRecord, Send, Stop
+from flownb.graph.model import Step
 from flownb.masking import mask_text
 from flownb.tracing.observer import Observer, place_of
-
-if TYPE_CHECKING:
-    from flownb.engine.execution import Execution
-    from flownb.engine.frames import Frame, Send
-    from flownb.engine.site import Site
 
 EVENTS = ("start", "hop", "retry", "drop", "duplicate", "error", "end")
 _SEEN_ONLY_HOP_BY_HOP = frozenset({"hop", "drop", "error"})  # fused steps just count these
@@ -59,42 +55,45 @@ class Listeners(Observer):
         self._have_raised: set[int] = set()
 
     @contextlib.contextmanager
-    def around_run(self, execution: Execution) -> Iterator[None]:
-        self._call(Event("start", self.flow_name, execution.id))
+    def around_run(self, record: RunRecord, stop: Stop) -> Iterator[None]:
+        self._run_id, self._stop = record.id, stop
+        self._call(Event("start", self.flow_name, record.id))
         try:
             yield
         finally:
-            end = Event("end", self.flow_name, execution.id, status=execution.status)
-            end.seconds = execution.seconds
-            if failure := execution.failure:
+            end = Event("end", self.flow_name, record.id, status=record.status)
+            end.seconds = record.seconds
+            if failure := record.failure:
                 end.step, end.index, end.parent = failure.step, failure.index, failure.parent
                 end.error, end.attempts = failure.error, failure.attempts
             self._call(end)
 
-    def wrap_hop(self, site: Site, receive: Send) -> Send:
+    def wrap_hop(self, step: Step, receive: Send) -> Send:
         wants_hops = "hop" in self._callbacks
         if not wants_hops and "error" not in self._callbacks:
             return receive
 
-        def observed(message: Any, at: Frame) -> Any:
+        def observed(message: Any, at: ItemRun) -> Any:
             started, error = perf_counter(), None
             try:
                 answer = receive(message, at)
             except Failed as failed:
                 error = failed.failure.error
-                self.hop_failed(site, at, failed.failure)
+                self.hop_failed(step.name, at, failed.failure)
                 if wants_hops:
-                    self.tell("hop", site, at, {"wait": perf_counter() - started, "error": error})
+                    self.tell(
+                        "hop", step.name, at, {"wait": perf_counter() - started, "error": error}
+                    )
                 raise
             if wants_hops:
-                self.tell("hop", site, at, {"wait": perf_counter() - started})
+                self.tell("hop", step.name, at, {"wait": perf_counter() - started})
             return answer
 
         return observed
 
-    def tell(self, name: str, site: Site, at: Frame | None, details: dict[str, Any]) -> None:
-        if name in self._callbacks and not site.execution.stop.abandoned:
-            event = Event(name, self.flow_name, site.execution.id, site.name, *place_of(at))
+    def tell(self, name: str, step: str, at: ItemRun | None, details: dict[str, Any]) -> None:
+        if name in self._callbacks and not self._stop.abandoned:
+            event = Event(name, self.flow_name, self._run_id, step, *place_of(at))
             event.error, event.key = details.get("error"), details.get("key")
             event.attempts = details.get("attempts", details.get("attempt"))
             event.seconds = details.get("wait")

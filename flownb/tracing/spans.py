@@ -5,21 +5,24 @@ from __future__ import annotations
 import contextlib
 import traceback
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from opentelemetry import context, propagate, trace
 
-from flownb.engine.failure import Failed, Failure
-from flownb.engine.validation import describe
-from flownb.engine.waiting import Cancelled
+from flownb.engine import (
+    Cancelled,
+    Failed,
+    Failure,
+    GroupRun,
+    ItemRun,
+    RunRecord,
+    Send,
+    Stop,
+    describe,
+)
+from flownb.graph.model import Step
 from flownb.masking import mask_text
 from flownb.tracing.observer import Observer, place_of
-
-if TYPE_CHECKING:
-    from flownb.engine.execution import Execution
-    from flownb.engine.frames import Frame, Send
-    from flownb.engine.groups import GroupFrame
-    from flownb.engine.site import Site
 
 
 class Spans(Observer):
@@ -30,8 +33,9 @@ class Spans(Observer):
         self._tracer = trace.get_tracer("flownb")
 
     @contextlib.contextmanager
-    def around_run(self, execution: Execution) -> Iterator[None]:
-        attributes = {"flownb.flow": self.flow_name, "flownb.run.id": execution.id}
+    def around_run(self, record: RunRecord, stop: Stop) -> Iterator[None]:
+        self._run_id = record.id
+        attributes = {"flownb.flow": self.flow_name, "flownb.run.id": record.id}
         span = self._tracer.start_span(f"flow {self.flow_name}", attributes=attributes)
         self.watches_hops = span.is_recording()  # a run that is sampled out keeps its speed
         token = context.attach(trace.set_span_in_context(span))
@@ -39,24 +43,24 @@ class Spans(Observer):
             yield
         finally:
             context.detach(token)
-            span.set_attribute("flownb.run.status", execution.status)
-            if execution.failure is not None:
-                _mark_failed(span, execution.failure)
+            span.set_attribute("flownb.run.status", record.status)
+            if record.failure is not None:
+                _mark_failed(span, record.failure)
             span.end()
 
-    def wrap_hop(self, site: Site, receive: Send) -> Send:
+    def wrap_hop(self, step: Step, receive: Send) -> Send:
         if not self.watches_hops:
             return receive
-        start_span, name = self._tracer.start_span, site.name
-        of_step = {"flownb.step": name, "flownb.run.id": site.execution.id}
+        start_span, name = self._tracer.start_span, step.name
+        of_step = {"flownb.step": name, "flownb.run.id": self._run_id}
 
-        def traced(message: Any, at: Frame) -> Any:
+        def traced(message: Any, at: ItemRun) -> Any:
             span = start_span(name, attributes=of_step | _of_item(at))
             token = context.attach(trace.set_span_in_context(span))
             try:
                 return receive(message, at)
             except Failed as failed:
-                self.hop_failed(site, at, failed.failure)
+                self.hop_failed(step.name, at, failed.failure)
                 _mark_failed(span, failed.failure)
                 raise
             except (Cancelled, KeyboardInterrupt):
@@ -68,15 +72,16 @@ class Spans(Observer):
 
         return traced
 
-    def group_formed(self, site: Site, frame: GroupFrame, messages: list[Any]) -> None:
-        attributes: dict[str, Any] = {"flownb.step": site.name, "flownb.size": len(messages)}
+    def group_formed(self, group: GroupRun) -> None:
+        step, size = group.group.table.step, len(group.members)
+        attributes: dict[str, Any] = {"flownb.step": step, "flownb.size": size}
         trace.get_current_span().add_event("group", attributes)
 
-    def tell(self, name: str, site: Site, at: Frame | None, details: dict[str, Any]) -> None:
+    def tell(self, name: str, step: str, at: ItemRun | None, details: dict[str, Any]) -> None:
         span = trace.get_current_span()
         if not span.is_recording():
             return
-        attributes = {"flownb.step": site.name} | _of_item(at)
+        attributes = {"flownb.step": step} | _of_item(at)
         for detail in details.keys() & {"attempt", "attempts", "wait"}:
             attributes[f"flownb.{detail}"] = details[detail]
         if (error := details.get("error")) is not None:
@@ -89,7 +94,7 @@ class Spans(Observer):
         span.add_event("exception" if name == "error" else name, attributes)
 
 
-def _of_item(at: Frame | None) -> dict[str, Any]:
+def _of_item(at: ItemRun | None) -> dict[str, Any]:
     index, parent = place_of(at)
     if index is None:
         return {}

@@ -11,9 +11,7 @@ from datetime import UTC, datetime
 from time import perf_counter
 from typing import Any, Protocol
 
-from flownb.engine.execution import Execution
-from flownb.engine.validation import describe
-from flownb.engine.waiting import GRACE_SECONDS
+from flownb.engine import GRACE_SECONDS, Execution, RunRecord, describe
 from flownb.errors import FlowError
 from flownb.graph.model import Graph
 from flownb.masking import mask_text
@@ -23,8 +21,10 @@ LONGEST_ERROR = 500
 
 
 class ServedRun(Protocol):
-    execution: Execution
+    record: RunRecord
 
+    @property
+    def execution(self) -> Execution: ...
     @property
     def value(self) -> Any: ...
     def error(self) -> BaseException | None: ...
@@ -76,7 +76,7 @@ class Shot:
         firings.admit(self)
         try:
             self.run = firings.flow.prepare(message, durable=firings.durable, entry=entry)
-            self.row.id = self.run.execution.id
+            self.row.id = self.run.record.id
         except Exception as error:
             self.error, self.row.id = error, os.urandom(8).hex()
         firings.rows.append(self.row)
@@ -92,7 +92,7 @@ class Shot:
         """The run's, except that any error but an interrupt is a failure: a step's exit, too."""
         if isinstance(self.error, KeyboardInterrupt):
             return "cancelled"
-        return "failed" if self.error or self.run is None else self.run.execution.status
+        return "failed" if self.error or self.run is None else self.run.record.status
 
     def __enter__(self) -> Shot:
         return self

@@ -1,6 +1,6 @@
 """Flows to draw, and moments of a run to draw on them."""
 
-from flownb.engine.snapshot import Snapshot
+from flownb.engine import Snapshot
 from flownb.text.document import Document
 
 SMALL = """\

@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 from flownb.canvas.layout import layout
-from flownb.engine.component import Component
+from flownb.engine import Component
 from flownb.graph.model import Port
 from tests.canvas.drawn import CYCLE, NESTED, SMALL, graph_of
 

@@ -13,7 +13,7 @@ from flownb.canvas.scene import build_scene
 from flownb.canvas.shapes import loose_wire
 from flownb.canvas.svg import to_svg
 from flownb.canvas.theme import DARK, LIGHT
-from flownb.engine.snapshot import LoopState, StepState
+from flownb.engine import LoopState, StepState
 from tests.browser.lab import chromium, eventually, jupyterlab
 from tests.canvas.drawn import NESTED, SMALL, graph_of, moment
 

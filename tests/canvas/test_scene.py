@@ -4,7 +4,7 @@ from flownb import Flow
 from flownb.canvas.layout import layout
 from flownb.canvas.scene import Target, badges, build_scene
 from flownb.canvas.shapes import Box, Icon, Path, Text
-from flownb.engine.snapshot import LoopState, StepState
+from flownb.engine import LoopState, StepState
 from tests.canvas.drawn import CYCLE, NESTED, SMALL, graph_of, moment
 
 

@@ -5,7 +5,7 @@ import pytest
 from flownb.canvas.layout import layout
 from flownb.canvas.svg import to_svg
 from flownb.canvas.theme import DARK, LIGHT, TINTS
-from flownb.engine.snapshot import LoopState, StepState
+from flownb.engine import LoopState, StepState
 from tests.browser.lab import chromium
 from tests.canvas.drawn import NESTED, graph_of, moment
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from flownb.engine.options.table import OPTIONS
+from flownb.engine import OPTIONS
 from flownb.text.cell import FLAGS
 
 FLAKY = """

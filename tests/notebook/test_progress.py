@@ -1,7 +1,7 @@
 import pytest
 
 import flownb
-from flownb.engine.snapshot import LoopState, Snapshot
+from flownb.engine import LoopState, Snapshot
 from flownb.progress import Pace, progress_bar
 
 TWO_LOOPS = "first = each(range(3)):\n    str\ncollect\nsecond = each:\n    int"

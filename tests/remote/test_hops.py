@@ -129,7 +129,7 @@ def test_a_component_has_an_instance_for_each_step_with_ports_and_settings(shop,
     with pytest.raises(FlowError, match="ValidationError"):
         flow.send("b", "many")
     assert flow.send("b", 1).value["sum"] == 20
-    assert flow.send("b._control", "press").execution.sites["b"].control == shop.pid
+    assert flow.send("b._control", "press").snapshot().steps["b"].control == shop.pid
 
 
 def test_a_wire_may_enter_any_port_of_a_component(shop, request):

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from pydantic import BaseModel, Field, SecretStr
 
 import flownb
-from flownb.engine.failure import mark_of
+from flownb.engine import mark_of
 from flownb.remote import wire
 from flownb.remote.environment import wire_name
 from flownb.remote.reports import error_of

@@ -11,7 +11,7 @@ import pytest
 from pydantic import AliasChoices, BaseModel, Field, computed_field
 
 import flownb
-from flownb.engine.binding import ComponentBinding, FunctionBinding, RemoteBinding
+from flownb.engine import ComponentBinding, FunctionBinding, RemoteBinding
 from flownb.errors import DefinitionError
 from flownb.text.document import Document
 from tests.text.flows import NAMES, random_flow, same

@@ -8,7 +8,7 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
-from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
+from opentelemetry.sdk.trace.sampling import Decision, StaticSampler
 from pydantic import BaseModel
 
 from flownb import Flow, FlowError
@@ -135,15 +135,17 @@ def test_a_request_continues_its_traceparent_and_the_next_does_not(spans):
     assert second.parent is None
 
 
-def test_with_no_provider_a_run_has_no_observer():
-    assert Flow.parse("str").run().execution.plugins == []
+def test_a_run_that_is_sampled_out_starts_no_span_for_its_hops(monkeypatch):
+    asked = []
 
+    class Never(StaticSampler):
+        def should_sample(self, context, trace_id, name, *args, **kwargs):
+            asked.append(name)
+            return super().should_sample(context, trace_id, name, *args, **kwargs)
 
-def test_a_run_that_is_sampled_out_stays_fused(monkeypatch):
-    monkeypatch.setattr(trace, "get_tracer_provider", lambda: TracerProvider(ALWAYS_OFF))
-    run = Flow.parse("each(range(3)):\n str\ncollect").run()
-    assert run.value == ["0", "1", "2"]
-    assert run.execution.loops["each"].fused is not None
+    monkeypatch.setattr(trace, "get_tracer_provider", lambda: TracerProvider(Never(Decision.DROP)))
+    assert Flow.parse("each(range(3)):\n str\ncollect").run().value == ["0", "1", "2"]
+    assert asked == ["flow flow"]
 
 
 def test_a_timers_firing_begins_a_trace_even_if_serving_began_in_a_span(spans):

@@ -17,7 +17,7 @@ from flownb.canvas.scene import Scene, Target, build_scene
 from flownb.canvas.shapes import Shape, loose_wire
 from flownb.canvas.theme import LIGHT, Theme
 from flownb.canvas.widget.parts import Parts
-from flownb.engine.snapshot import Snapshot
+from flownb.engine import Snapshot
 from flownb.graph.model import Graph
 
 TALL, TALLEST = 900, 2400

@@ -19,7 +19,7 @@ from flownb.canvas.widget.parts import Parts, set_class, show
 from flownb.canvas.widget.protocols import FlowLike, Host, RunLike
 from flownb.canvas.widget.status import serving_line, status_line
 from flownb.canvas.widget.toolbar import Activity, Toolbar
-from flownb.engine.snapshot import Snapshot
+from flownb.engine import Snapshot
 from flownb.errors import DefinitionError
 from flownb.graph.model import Graph
 from flownb.masking import mask_text

@@ -11,7 +11,7 @@ from typing import Any
 from flownb.canvas.widget.frames import VALUE_CHARACTERS, Excerpt, brief, clip, in_full
 from flownb.canvas.widget.protocols import RunLike
 from flownb.canvas.widget.status import duration
-from flownb.engine.snapshot import Sample, StepState
+from flownb.engine import Sample, StepState
 from flownb.graph.model import Port, Step, Wire
 from flownb.masking import mask, mask_text
 

@@ -17,8 +17,7 @@ from flownb.canvas.targets import Target
 from flownb.canvas.widget.frames import CELL_CHARACTERS, clip
 from flownb.canvas.widget.parts import Parts, on_change, set_class
 from flownb.canvas.widget.protocols import Desk
-from flownb.engine.binding import ComponentBinding, FunctionBinding, refusal_of_option
-from flownb.engine.options.table import OPTIONS
+from flownb.engine import OPTIONS, ComponentBinding, FunctionBinding, refusal_of_option
 from flownb.graph.model import Step, Wire
 from flownb.masking import mask
 

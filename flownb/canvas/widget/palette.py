@@ -15,8 +15,7 @@ from flownb.canvas.targets import Target
 from flownb.canvas.widget.frames import clip
 from flownb.canvas.widget.parts import Parts, on_change
 from flownb.canvas.widget.protocols import Desk
-from flownb.engine.component import Component, summary_of
-from flownb.engine.declare import is_model
+from flownb.engine import Component, is_model, summary_of
 from flownb.errors import counted
 from flownb.graph.model import Graph, Step
 from flownb.steps import registry

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Protocol
 
 from flownb.canvas.targets import Target
-from flownb.engine.snapshot import Sample, Snapshot
+from flownb.engine import Sample, Snapshot
 from flownb.graph.model import Graph
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from html import escape
 
-from flownb.engine.snapshot import Snapshot
+from flownb.engine import Snapshot
 from flownb.errors import counted
 from flownb.progress import Progress
 

@@ -1,1 +1,1 @@
-"""The options of steps and wires. Each is a wrapper, so an unused one costs nothing."""
+"""The options of a step. Each takes a call and returns a call, and none sees the run."""

@@ -2,83 +2,68 @@
 
 from __future__ import annotations
 
-import contextlib
 import contextvars
 import dataclasses
 import functools
-import io
 import linecache
-import marshal
+import math
 import pickle
 import re
-import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from types import CodeType
-from typing import TYPE_CHECKING, Any
+from types import CoroutineType
+from typing import Any
 
 import cloudpickle
 
-from flownb.engine.context import Call, Context, Place, detached_context
-from flownb.engine.failure import mark_of, without_engine_frames
-from flownb.engine.invoking import Work, invoker
-from flownb.engine.signals import Emit, Permanent, Retryable
-from flownb.engine.waiting import Cancelled, Promise
+from flownb.engine.calls.context import Call, Context, Place, Tools
+from flownb.engine.calls.signals import Emit, Permanent, Retryable, mark_of
+from flownb.engine.calls.work import Work
+from flownb.engine.concurrency.in_process import CallFailed, LastResult, NotSent, NotSentBack
+from flownb.engine.concurrency.processes import POLL_SECONDS, Died, Task, dump_function, lease
+from flownb.engine.concurrency.waiting import Cancelled, Promise
+from flownb.engine.options.timeout import timed_out
+from flownb.engine.record.failure import RemoteTraceback, without_engine_frames
 
-if TYPE_CHECKING:
-    from flownb.engine.site import Site
-
-POLL_SECONDS = 0.05
-# Runs a job in the process that this try has to itself, unless told that it was given up.
-LEASED: contextvars.ContextVar[Callable[[Job, Callable[[], bool]], Outcome]]
-LEASED = contextvars.ContextVar("leased")
-_NOWHERE = Place()
 _FRAME_WITH_NO_SOURCE = re.compile(r'File "(.+)", line (\d+), in .+\n(?!    )')
-
-
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def reducer_override(self, value: Any) -> Any:
-        if type(value) is CodeType:  # cloudpickle leaves out its file's name, which tracebacks need
-            return marshal.loads, (marshal.dumps(value),)
-        return super().reducer_override(value)
-
-
-def _dump_work(work: Work) -> bytes:
-    _Pickler(file := io.BytesIO()).dump(work)
-    return file.getvalue()
-
-
-class RemoteTraceback(Exception):
-    """The text of a traceback from another process."""
 
 
 @dataclasses.dataclass
 class Outcome:
     """How one call ended. It turns to bytes only if it has to leave its process."""
 
-    tape: list[Emit]
+    sent: list[Emit]
     result: Any = None
-    error: BaseException | None = None
-    printed: str = ""
-    warned: str = ""
+    error: Exception | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         error, text = self.error, ""
         try:
-            payload = cloudpickle.dumps((self.tape, self.result))
+            payload = cloudpickle.dumps((self.sent, self.result))
         except Exception as problem:
-            payload = pickle.dumps(([], None))
-            error = Permanent(f"the result cannot be sent back from its process: {problem}")
+            payload, error = pickle.dumps(([], None)), _not_sent_back(problem)
         if error is not None:
             text = "".join(traceback.format_exception(error))
-        return _load_outcome, (
-            payload,
-            error and _dump_error(error),
-            self.printed,
-            self.warned,
-            text,
-        )
+        return _load_outcome, (payload, error and _dump_error(error), text)
+
+    def replay(self, ctx: Context) -> Any:
+        """End here as the call did there."""
+        ctx.replay(self.sent)
+        if self.error is not None:
+            raise self.error
+        return self.result
+
+
+def _not_sent(why: object) -> Permanent:
+    return Permanent(
+        f"this call cannot be sent to another process: {why}. "
+        "Make such objects inside the function, or leave out executor=."
+    )
+
+
+def _not_sent_back(why: object) -> Permanent:
+    return Permanent(f"the result cannot be sent back from its process: {why}")
 
 
 def _dump_error(error: BaseException) -> tuple[bytes, bool | None]:
@@ -91,62 +76,145 @@ def _dump_error(error: BaseException) -> tuple[bytes, bool | None]:
     return data, mark_of(error)
 
 
-def _load_outcome(
-    payload: bytes, failure: tuple[bytes, bool | None] | None, printed: str, warned: str, text: str
-) -> Outcome:
+def _load_outcome(payload: bytes, failure: tuple[bytes, bool | None] | None, text: str) -> Outcome:
     error = None
     if failure is not None:
         error, mark = pickle.loads(failure[0]), failure[1]
-        error.__cause__ = RemoteTraceback(f"\n{text}")
+        error.__cause__ = RemoteTraceback(f"\n{_FRAME_WITH_NO_SOURCE.sub(_with_source, text)}")
         if mark is not None and mark_of(error) != mark:
             error.__cause__.__cause__ = Retryable() if mark else Permanent()
-    tape, result = pickle.loads(payload)
-    return Outcome(tape, result, error, printed, warned)
+    sent, result = pickle.loads(payload)
+    return Outcome(sent, result, error)
+
+
+def _with_source(frame: re.Match[str]) -> str:
+    """A notebook's cells are not files, so only this process knows their lines."""
+    line = linecache.getline(frame[1], int(frame[2])).strip()
+    return frame[0] + (f"    {line}\n" if line else "")
+
+
+class Elsewhere:
+    """A step's work, away from its run. It takes what ``request`` gives."""
+
+    def __init__(self, work: Work) -> None:
+        self._work, self._plain, self._call = work, work.plain(), work.call()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Elsewhere, (self._work,)
+
+    def request(self, message: Any, ctx: Context) -> Any:
+        if self._plain is not None:
+            return message
+        return message, ctx.place() if self._work.shape.context_parameter else None, ctx.attempt
+
+    def __call__(self, request: Any) -> Any:
+        """Gives a plain function's result, or else raises the Outcome as a LastResult."""
+        sent: list[Emit] = []
+        try:
+            if self._plain is None:
+                outcome = Outcome(sent, _in_context(self._call, sent, *request))
+            elif type(result := self._plain(request)) is CoroutineType:
+                return _in_context(_awaited, sent, result, None, 1)
+            else:
+                return result
+        except Exception as error:
+            frames = without_engine_frames(error.__traceback__)
+            outcome = Outcome(sent, error=error.with_traceback(frames))
+        raise LastResult(outcome)
+
+    def outcome(self, request: Any) -> Outcome:
+        try:
+            return Outcome([], self(request))
+        except LastResult as last:
+            return last.args[0]  # type: ignore[no-any-return]
+
+
+def _awaited(coroutine: Any, ctx: Context) -> Any:
+    return ctx.tools.workers.awaited(coroutine)
+
+
+def _in_context(call: Call, sent: list[Emit], message: Any, at: Place | None, attempt: int) -> Any:
+    tools = Tools.for_lone_calls()
+    ctx = Context(at or Place(), 0, 0, lambda port, value, _: sent.append(Emit(port, value)), tools)
+    ctx.attempt = attempt
+    try:
+        return call(message, ctx)
+    finally:
+        tools.workers.close()
+
+
+class InProcess:
+    """``executor="process"``. The pool keeps the step's *timeout*, as it can end a call."""
+
+    def __init__(self, work: Work, step: str, timeout: float | None) -> None:
+        self._elsewhere, self._step, self._timeout = Elsewhere(work), step, timeout or math.inf
+
+    def __call__(self, message: Any, ctx: Context) -> Any:
+        results, last = self.call_each(lambda: [self._elsewhere.request(message, ctx)], ctx.tools)
+        return results[0] if last is None else last.replay(ctx)
+
+    def call_each(
+        self,
+        requests: Callable[[], Sequence[Any]],
+        tools: Tools,
+        on_slow: Callable[[list[Any]], None] | None = None,
+    ) -> tuple[list[Any], Outcome | None]:
+        """The results of the first calls, and how the next one ended, if it gave no plain result.
+
+        *requests* is asked once a process is free. *on_slow* is as for ``Process.call_each``.
+        """
+        failed: CallFailed | None
+        results: list[Any] = []
+        asked = None
+        try:
+            task = tools.own(self._task)
+            with lease(tools.stop) as process:
+                if not (asked := requests()):
+                    return [], None
+                results, failed = process.call_each(task, asked, self._timeout, tools.stop, on_slow)
+        except CallFailed as error:
+            failed = error if asked or requests() else None
+        if results and type(results[-1]) is Outcome:
+            return results, results.pop()
+        return results, None if failed is None else Outcome([], error=self._explained(failed))
+
+    def _task(self) -> Task:
+        return Task(self._elsewhere)
+
+    def _explained(self, failed: CallFailed) -> Exception:
+        if isinstance(failed, NotSent):
+            return _not_sent(failed)
+        if isinstance(failed, NotSentBack):
+            return _not_sent_back(failed)
+        if isinstance(failed, Died):
+            return RuntimeError(
+                f"the step's process died (exit code {failed}), "
+                "as after a crash or for lack of memory"
+            )
+        return timed_out(self._step, self._timeout)
 
 
 class Job:
-    """One call. It is sent by value, so functions and classes of the notebook work anywhere."""
+    """One call, for an executor of the user's."""
 
-    def __init__(self, work: Callable[[], bytes], local: Work | None, *request: Any) -> None:
-        self._pickled_work, self._local, self._request = work, local, request
+    def __init__(self, elsewhere: Elsewhere, pickled: Callable[[], bytes], request: Any) -> None:
+        self._elsewhere, self._pickled, self._request = elsewhere, pickled, request
 
     def __reduce__(self) -> tuple[Any, ...]:
         try:
-            return _load_job, (self._pickled_work(), cloudpickle.dumps(self._request))
+            return _load_job, (self._pickled(), cloudpickle.dumps(self._request))
         except Exception as error:
-            raise Permanent(
-                f"this call cannot be sent to another process: {error}. "
-                "Make such objects inside the function, or leave out executor=."
-            ) from None
+            raise _not_sent(error) from None
 
     def __call__(self) -> Outcome:
-        assert self._local is not None
-        message, place, attempt = self._request
-        outcome = Outcome([])
-        try:
-            ctx = detached_context(place or _NOWHERE, attempt, outcome.tape)
-            outcome.result = invoker(self._local, _run_to_end)(message, ctx)
-        except Exception as error:
-            outcome.error = error.with_traceback(without_engine_frames(error.__traceback__))
-        return outcome
+        return self._elsewhere.outcome(self._request)
 
 
-_load_work = functools.lru_cache(maxsize=16)(pickle.loads)
+_load_elsewhere = functools.lru_cache(maxsize=16)(pickle.loads)
 
 
-def _load_job(work: bytes, request: bytes) -> Job:
-    return Job(lambda: work, _load_work(work), *pickle.loads(request))
-
-
-def _run_to_end(awaitable: Any) -> Any:
-    from flownb.engine.waiting import Stop
-    from flownb.engine.workers import Workers
-
-    workers = Workers(Stop())
-    try:
-        return workers.awaited(awaitable)
-    finally:
-        workers.close()
+def _load_job(elsewhere: bytes, request: bytes) -> Job:
+    return Job(_load_elsewhere(elsewhere), lambda: elsewhere, pickle.loads(request))
 
 
 def run_job(job: Job) -> Outcome:
@@ -157,46 +225,17 @@ def run_pickled_job(job: bytes) -> Outcome:
     return run_job(pickle.loads(job))
 
 
-def run_job_capturing(job: Job) -> Outcome:
-    """For a process that runs one job at a time, so that what it prints reaches the right cell."""
-    printed, warned = io.StringIO(), io.StringIO()
-    with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(warned):
-        outcome = job()
-    outcome.printed, outcome.warned = printed.getvalue(), warned.getvalue()
-    return outcome
+def on_executor(work: Work, executor: Any) -> Call:
+    elsewhere = Elsewhere(work)
 
+    def pickler() -> Callable[[], bytes]:
+        return functools.cache(lambda: dump_function(elsewhere))
 
-def on_executor(work: Work, executor: Any, site: Site) -> Call:
-    pickled_work = functools.cache(lambda: _dump_work(work))
+    def submitted(message: Any, ctx: Context) -> Any:
+        job = Job(elsewhere, ctx.tools.own(pickler), elsewhere.request(message, ctx))
+        return _wait_for(_submit(executor, job), ctx).replay(ctx)
 
-    def elsewhere(message: Any, ctx: Context) -> Any:
-        place = ctx.place() if work.shape.context_parameter else None
-        job = Job(pickled_work, work, message, place, ctx.attempt)
-        if executor == "process":
-            outcome = LEASED.get()(job, lambda: ctx.expired or ctx.stop.is_overdue())
-        else:
-            outcome = _wait_for(_submit(executor, job), ctx)
-        if outcome.printed or outcome.warned:
-            sys.stdout.write(outcome.printed)
-            sys.stderr.write(outcome.warned)
-        ctx.replay(outcome.tape)
-        if outcome.error is not None:
-            _add_source_lines(outcome.error.__cause__)
-            raise outcome.error
-        return outcome.result
-
-    return elsewhere
-
-
-def _add_source_lines(remote: BaseException | None) -> None:
-    """A notebook's cells are not files, so only this process knows their lines."""
-
-    def with_source(frame: re.Match[str]) -> str:
-        line = linecache.getline(frame[1], int(frame[2])).strip()
-        return frame[0] + (f"    {line}\n" if line else "")
-
-    if isinstance(remote, RemoteTraceback):
-        remote.args = (_FRAME_WITH_NO_SOURCE.sub(with_source, str(remote)),)
+    return submitted
 
 
 def _submit(executor: Any, job: Job) -> Any:
@@ -212,7 +251,7 @@ def _wait_for(future: Any, ctx: Context) -> Outcome:
     ended = Promise()
     future.add_done_callback(ended.keep)
     try:
-        while not ctx.stop.wait(ended, POLL_SECONDS, patient=True):
+        while not ctx.tools.stop.wait(ended, POLL_SECONDS, patient=True):
             if ctx.expired:
                 raise Cancelled
     except BaseException:

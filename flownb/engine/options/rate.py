@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import threading
 from time import monotonic
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from flownb.engine.context import Call, Context
-    from flownb.engine.waiting import Stop
+from flownb.engine.calls.context import Call, Context
 
 
 class Pace:
@@ -18,30 +16,29 @@ class Pace:
         self.per_second = per_second
         self.lock = threading.Lock()
         self.next_start = 0.0
-        self.runs = 0
-
-    def join(self) -> None:
-        with self.lock:
-            self.runs += 1
-
-    def leave(self) -> None:
-        """Give back the turns that a stopped run had booked, so that a resume does not wait."""
-        with self.lock:
-            self.runs -= 1
-            if not self.runs:
-                self.next_start = min(self.next_start, monotonic() + 1 / self.per_second)
+        self.waiting = 0
 
 
-def with_rate(call: Call, pace: Pace, stop: Stop) -> Call:
+def with_rate(call: Call, pace: Pace) -> Call:
     interval, lock = 1 / pace.per_second, pace.lock
 
-    def paced(message: Any, ctx: Context | None) -> Any:
+    def paced(message: Any, ctx: Context) -> Any:
         with lock:
             now = monotonic()
-            start = pace.next_start if pace.next_start > now else now
-            pace.next_start = start + interval
-        if start > now:
-            stop.sleep(start - now)
+            wait = pace.next_start - now
+            if wait > 0:
+                pace.next_start += interval
+                pace.waiting += 1
+            else:
+                pace.next_start = now + interval
+        if wait > 0:
+            try:
+                ctx.tools.stop.sleep(wait)
+            finally:
+                with lock:
+                    pace.waiting -= 1
+                    if not pace.waiting:  # so a resume does not sit out a stopped run's turns
+                        pace.next_start = min(pace.next_start, monotonic() + interval)
         return call(message, ctx)
 
     return paced

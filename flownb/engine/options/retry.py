@@ -1,4 +1,4 @@
-"""``retry=``, on a step and on a wire."""
+"""``retry=``."""
 
 from __future__ import annotations
 
@@ -8,16 +8,11 @@ import random
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from flownb.engine.failure import Failed, OutOfTries, causes, mark_of
-from flownb.engine.signals import Retryable
+from flownb.engine.calls.context import Call, Context, Tools
+from flownb.engine.calls.signals import OutOfTries, Retryable, causes, mark_of
 from flownb.errors import FlowError
-
-if TYPE_CHECKING:
-    from flownb.engine.context import Call, Context
-    from flownb.engine.frames import Frame, Send
-    from flownb.engine.site import Site
 
 LONGEST_ASKED_WAIT = 3600.0  # a server that asks for more has refused
 _jitter = random.Random()  # not the module's own, whose sequence the user may have seeded
@@ -96,46 +91,36 @@ def asked_wait(error: BaseException) -> float | None:
     return None
 
 
-def with_retry(call: Call, policy: Retry, site: Site) -> Call:
-    def retried(message: Any, ctx: Context | None) -> Any:
-        attempt = 1
-        while True:
+def with_retry(call: Call, policy: Retry) -> Call:
+    def retried(message: Any, ctx: Context) -> Any:
+        try:
+            return call(message, ctx)
+        except Exception as error:
+            first = error
+        return try_again(call, policy, first, message, ctx)
+
+    return retried
+
+
+def try_again(call: Call, policy: Retry, error: Exception, message: Any, ctx: Context) -> Any:
+    """The tries that follow a first one, which raised *error*."""
+    attempt = 1
+    try:
+        # What has been sent cannot be taken back, and another try would send it twice.
+        while not ctx.sent and (seconds := policy.wait_after(error, attempt)) is not None:
+            pause(ctx.tools, ctx.step, ctx.at, error, attempt, seconds)
+            attempt = ctx.attempt = attempt + 1
             try:
                 return call(message, ctx)
-            except Exception as error:
-                # What has been sent cannot be taken back, and another try would send it twice.
-                seconds = None if ctx and ctx.sent else policy.wait_after(error, attempt)
-                if seconds is None:
-                    if attempt == 1:
-                        raise
-                    raise OutOfTries(error, attempt) from None
-                site.pause_for_retry(error, attempt, seconds, ctx and ctx.at)
-            attempt += 1
-            if ctx is not None:
-                ctx.attempt = attempt
-
-    return retried
+            except Exception as later:
+                error = later
+    finally:
+        ctx.attempt = 1  # a fused loop uses it for the next item too
+    raise error if attempt == 1 else OutOfTries(error, attempt)
 
 
-def with_wire_retry(send: Send, policy: Retry, site: Site) -> Send:
-    def retried(message: Any, at: Frame) -> Any:
-        take_back = at.checkpoint()
-        attempt = 1
-        while True:
-            try:
-                return send(site.copies(message, at, 2)[0], at)
-            except Failed as failed:
-                failure = failed.failure
-                worth_it = mark_of(failure.error) and not failure.retried
-                seconds = policy.wait_after(failure.error, attempt) if worth_it else None
-                if seconds is None:
-                    if attempt > 1:
-                        failure.attempts += attempt - 1
-                        failure.retried = True
-                    raise
-                site.pause_for_retry(failure.error, attempt, seconds, at)
-                site.execution.failed_steps.discard(failure.step)
-            take_back()
-            attempt += 1
-
-    return retried
+def pause(tools: Tools, step: int, at: Any, error: BaseException, tries: int, wait: float) -> None:
+    tools.tell("retry", step, at, error=error, attempt=tries, wait=wait)
+    tools.stop.sleep(wait)
+    tools.stop.check()
+    tools.tally.retries[step] += 1

@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from flownb.engine.calls.readers import function_or_template, key_reader
+from flownb.engine.calls.validation import Validator
 from flownb.engine.options.retry import Retry
-from flownb.engine.readers import function_or_template, key_reader
-from flownb.engine.validation import Validator
 from flownb.errors import suggest
 
 

@@ -3,31 +3,27 @@
 from __future__ import annotations
 
 from time import monotonic
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from flownb.engine.fibers import await_in_fiber, in_fiber
-from flownb.engine.waiting import Cancelled
-
-if TYPE_CHECKING:
-    from flownb.engine.context import Call, Context
-    from flownb.engine.site import Site
+from flownb.engine.calls.context import Call, Context
+from flownb.engine.concurrency.fibers import await_in_fiber, in_fiber
+from flownb.engine.concurrency.waiting import Cancelled
 
 
-def _timed_out(site: Site, seconds: float) -> TimeoutError:
-    return TimeoutError(f"{site.name} timed out after {seconds:g} s")
+def timed_out(step: str, seconds: float) -> TimeoutError:
+    return TimeoutError(f"{step} timed out after {seconds:g} s")
 
 
-def with_timeout(call: Call, seconds: float, site: Site) -> Call:
+def with_timeout(call: Call, seconds: float, step: str, *, sees_context: bool) -> Call:
     """Python cannot end a blocking call, so it runs in a thread that may be left behind."""
-    stop, workers = site.execution.stop, site.execution.workers
 
-    def timed(message: Any, ctx: Context | None) -> Any:
-        if ctx is None:
-            promise = workers.in_thread(call, message, None)
-            if not stop.wait(promise, seconds, patient=True):
-                raise _timed_out(site, seconds)
-            return promise.result()
+    def timed(message: Any, ctx: Context) -> Any:
+        promise = ctx.tools.workers.in_thread(call, message, ctx)
+        if not ctx.tools.stop.wait(promise, seconds, patient=True):
+            raise timed_out(step, seconds)
+        return promise.result()
 
+    def timed_and_told(message: Any, ctx: Context) -> Any:
         deadline = monotonic() + seconds
         sending = False
 
@@ -43,8 +39,8 @@ def with_timeout(call: Call, seconds: float, site: Site) -> Call:
                 deadline = monotonic() + left
                 sending = False
 
-        one_try = ctx.through(send)
-        promise = workers.in_thread(call, message, one_try)
+        one_try, stop = ctx.through(send), ctx.tools.stop
+        promise = ctx.tools.workers.in_thread(call, message, one_try)
         while sending or deadline > monotonic():
             left = min(seconds, 0.05) if sending else deadline - monotonic()
             if stop.wait(promise, left, patient=True):
@@ -52,18 +48,16 @@ def with_timeout(call: Call, seconds: float, site: Site) -> Call:
                     return promise.result()
                 break
         one_try.expired = True
-        raise _timed_out(site, seconds)
+        raise timed_out(step, seconds)
 
-    return timed
+    return timed_and_told if sees_context else timed
 
 
-def with_async_timeout(call: Call, seconds: float, site: Site) -> Call:
+def with_async_timeout(call: Call, seconds: float, step: str, *, sees_context: bool) -> Call:
     """An async call is cancelled, and needs no thread."""
     import asyncio
 
-    workers = site.execution.workers
-
-    async def within_limit(message: Any, ctx: Context | None) -> Any:
+    async def within_limit(message: Any, ctx: Context) -> Any:
         clock = asyncio.get_running_loop().time
         limit = asyncio.timeout(seconds)
 
@@ -71,7 +65,6 @@ def with_async_timeout(call: Call, seconds: float, site: Site) -> Call:
             return (limit.when() or 0.0) - clock()
 
         def send(port: str, value: Any) -> Any:
-            assert ctx is not None
             if (remaining := left()) <= 0:
                 raise TimeoutError
             limit.reschedule(None)
@@ -82,18 +75,19 @@ def with_async_timeout(call: Call, seconds: float, site: Site) -> Call:
 
         try:
             async with limit:
-                result = call(message, ctx and ctx.through(send))
+                result = call(message, ctx.through(send) if sees_context else ctx)
         except TimeoutError:
             if not limit.expired() and left() > 0:
                 raise
         else:
             if left() > 0:  # else it blocked the loop, or swallowed the cancellation
                 return result
-        raise _timed_out(site, seconds)
+        raise timed_out(step, seconds)
 
-    def timed(message: Any, ctx: Context | None) -> Any:
+    def timed(message: Any, ctx: Context) -> Any:
         if in_fiber():
             return await_in_fiber(within_limit(message, ctx))
+        workers = ctx.tools.workers
         return workers.finish(workers.in_fiber(timed, message, ctx))
 
     return timed

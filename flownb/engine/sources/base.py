@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple, Protocol, cast
 
-from flownb.engine.failure import Failure
-from flownb.engine.record import PENDING, LoopRecord
+from flownb.engine.concurrency.waiting import Stop
+from flownb.engine.concurrency.workers import Workers
+from flownb.engine.record.loops import LoopRecord, SourceFacts
+from flownb.engine.record.status import PENDING
 from flownb.engine.values import IMMUTABLE, UNKNOWN, fingerprint, is_same
-
-if TYPE_CHECKING:
-    from flownb.engine.scope_run import ScopeRun
 
 Feed = Iterator[tuple[int, Any]]
 # Fingerprinting larger items as they pass could cost more than the work on them.
@@ -23,8 +21,7 @@ class CannotResume(Exception):
     """Going on could pair an old result with a different input."""
 
 
-@dataclass(frozen=True, slots=True)
-class Reading:
+class Reading(NamedTuple):
     """How a loop reads its source."""
 
     text: str  # the source as written, or "" for what arrives
@@ -33,14 +30,25 @@ class Reading:
     inner: bool
 
 
-class Source:
+class Taker(Protocol):
+    """The run of a loop, as far as its source goes."""
+
+    record: LoopRecord
+    halted: bool
+    stops: bool  # at the first failed item
+
+    @property
+    def stop(self) -> Stop: ...
+    @property
+    def workers(self) -> Workers: ...
+    def fail_unreadable(self, index: int, error: Exception, text: str) -> None: ...
+
+
+class Source(SourceFacts):
     """The items of one run of a loop."""
 
-    total: int | None = None
-    labels: Any = None  # a DataFrame's index
     any_thread_may_read = True
     error: Exception | None = None  # what ended it early
-    in_memory = False
     # A step may edit its item in place, which is no change to the source. So an item made afresh
     # is compared with the old one as it came, and the very same object with how the run left it.
     as_they_came: Sequence[int] = ()
@@ -49,14 +57,7 @@ class Source:
     def __init__(self, origin: Any, reading: Reading) -> None:
         self.origin = origin
         self.reading = reading
-
-    @property
-    def fraction(self) -> float | None:
-        return None
-
-    @property
-    def keeps_inputs(self) -> bool:
-        return self.reading.keeps_inputs
+        self.keeps_inputs = reading.keeps_inputs
 
     def start(self, record: LoopRecord) -> None:
         """Give a new record its status, inputs and outputs."""
@@ -66,7 +67,7 @@ class Source:
         """Whether a resume can use the same origin, with no need to evaluate the source again."""
         return True
 
-    def take_over(self, record: LoopRecord, scope: ScopeRun) -> tuple[list[int], int]:
+    def take_over(self, record: LoopRecord, loop: Taker) -> tuple[list[int], int]:
         """Compare with the source of an earlier *record*, changing nothing in it.
 
         Gives the indexes whose items differ, and how many of the old indexes still exist.
@@ -76,7 +77,7 @@ class Source:
     def adopt(self, record: LoopRecord) -> None:
         """Fit the record that was taken over to this source."""
 
-    def feed(self, scope: ScopeRun) -> Feed:
+    def feed(self, loop: Taker) -> Feed:
         """The pending items with their indexes."""
         raise NotImplementedError
 
@@ -108,10 +109,6 @@ def pending_indexes(status: bytearray) -> Iterator[int]:
         yield index
 
 
-def fail_unreadable(scope: ScopeRun, index: int, error: Exception, text: str) -> None:
-    """Fail the item of a record that cannot be read. The items read before it still finish."""
-    record = scope.record
-    assert record.name is not None
-    scope.execution.sites[record.name].tally.failed += 1
-    failure = Failure(record.name, error, text, index, record.parent)
-    scope.fail_item(index, text, failure, halts=False)
+def source_in(record: LoopRecord) -> Source:
+    """Of a loop that has run in this process."""
+    return cast(Source, record.source)

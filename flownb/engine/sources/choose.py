@@ -19,6 +19,7 @@ from flownb.engine.sources.memory import FrameSource, MemorySource
 from flownb.engine.sources.stream import StreamSource
 from flownb.files.reading import BadRecord, Records
 
+PUTS_OFF_INTERRUPTS = True
 LONGEST_RANGE_IN_MEMORY = 20_000_000
 _NUMBER = re.compile(r"-?\d{1,18}(\.\d+)?")
 

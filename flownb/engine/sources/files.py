@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import chain, compress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from flownb.engine.record import PENDING, LoopRecord
-from flownb.engine.sources.base import CannotResume, Feed, Source, fail_unreadable
+from flownb.engine.record.loops import LoopRecord
+from flownb.engine.record.status import ONLY_PENDING
+from flownb.engine.sources.base import CannotResume, Feed, Reading, Source, Taker
 from flownb.files import reading as files
 
-if TYPE_CHECKING:
-    from flownb.engine.scope_run import ScopeRun
-
-_ONLY_PENDING = bytes(code == PENDING for code in range(256))
+PUTS_OFF_INTERRUPTS = True
 
 
 class FileSource(Source):
@@ -23,18 +21,18 @@ class FileSource(Source):
     _stamped = 0
     _read = 0
 
+    def __init__(self, origin: files.Records, reading: Reading) -> None:
+        super().__init__(origin, reading)
+        self.keeps_inputs = False
+
     @property
     def fraction(self) -> float | None:
         return self._pass.fraction if self._pass else None
 
-    @property
-    def keeps_inputs(self) -> bool:
-        return False
-
     def start(self, record: LoopRecord) -> None:
         record.status, record.inputs, record.outputs = bytearray(), {}, {}
 
-    def take_over(self, record: LoopRecord, scope: ScopeRun) -> tuple[list[int], int]:
+    def take_over(self, record: LoopRecord, loop: Taker) -> tuple[list[int], int]:
         old = record.source
         stamp = old.stamp() if isinstance(old, FileSource) else None
         if not isinstance(old, FileSource) or not (stamp and self.origin.continues(stamp)):
@@ -52,11 +50,11 @@ class FileSource(Source):
     def stamp(self) -> files.Stamp | None:
         return self._pass.stamp() if self._pass and self._read >= self._stamped else self._stamp
 
-    def feed(self, scope: ScopeRun) -> Feed:
-        return chain.from_iterable(self._stretches(scope))
+    def feed(self, loop: Taker) -> Feed:
+        return chain.from_iterable(self._stretches(loop))
 
-    def _stretches(self, scope: ScopeRun) -> Iterator[Feed]:
-        status, limit = scope.record.status, self.reading.limit
+    def _stretches(self, loop: Taker) -> Iterator[Feed]:
+        status, limit = loop.record.status, self.reading.limit
         try:
             self._pass = self.origin.open()
             for chunk in self._pass.chunks():
@@ -65,21 +63,21 @@ class FileSource(Source):
                     self.total = total if limit is None else min(total, limit)
                 bad = chunk if isinstance(chunk, files.BadRecord) else None
                 records = [chunk] if bad else chunk[: None if limit is None else limit - start]
-                if scope.execution.stop.abandoned:
+                if loop.stop.abandoned:
                     return
                 seen = start < len(status)
                 self._read += len(records)
                 status += bytes(max(0, self._read - len(status)))
                 if bad and records:
-                    fail_unreadable(scope, start, bad.error, bad.text)
-                    if scope.stops:
+                    loop.fail_unreadable(start, bad.error, bad.text)
+                    if loop.stops:
                         return
                 elif seen:
-                    todo = status[start : self._read].translate(_ONLY_PENDING)
+                    todo = status[start : self._read].translate(ONLY_PENDING)
                     yield compress(enumerate(records, start), todo)
                 else:
                     yield enumerate(records, start)
-                if scope.halted:
+                if loop.halted:
                     return
                 if self._read == limit:
                     break

@@ -6,19 +6,16 @@ import functools
 from array import array
 from collections.abc import Sequence
 from itertools import compress, repeat, takewhile
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from flownb.engine.record import PENDING, LoopRecord
-from flownb.engine.sources.base import FINGERPRINT_BYTES, Feed, Reading, Source
+from flownb.engine.record.loops import LoopRecord
+from flownb.engine.record.status import ONLY_PENDING, PENDING
+from flownb.engine.sources.base import FINGERPRINT_BYTES, Feed, Reading, Source, Taker, source_in
 from flownb.engine.values import IMMUTABLE, fingerprint, is_same
-
-if TYPE_CHECKING:
-    from flownb.engine.scope_run import ScopeRun
 
 # A resume seldom makes a long outermost list afresh, so that is spared the fingerprints. One that
 # arrives may be a page from a generator, which does run again.
 FEW_NAMED_ITEMS, FEW_ARRIVING_ITEMS = 200, 2000
-_ONLY_PENDING = bytes(code == PENDING for code in range(256))
 
 
 class MemorySource(Source):
@@ -28,6 +25,7 @@ class MemorySource(Source):
     def __init__(self, origin: Any, items: Sequence[Any], reading: Reading) -> None:
         self.origin = origin
         self.reading = reading
+        self.keeps_inputs = reading.keeps_inputs
         self.items = items if reading.limit is None else items[: reading.limit]
         self.total = len(self.items)
 
@@ -45,16 +43,17 @@ class MemorySource(Source):
             prints = map(fingerprint, items, repeat(FINGERPRINT_BYTES))
             self.as_they_came = array("Q", takewhile(bool, prints))
 
-    def take_over(self, record: LoopRecord, scope: ScopeRun) -> tuple[list[int], int]:
-        old, shared = record.source, min(len(record.status), len(self.items))
+    def take_over(self, record: LoopRecord, loop: Taker) -> tuple[list[int], int]:
+        old, shared = source_in(record), min(len(record.status), len(self.items))
         pairs = zip(range(shared), self.items, strict=False)
         return [index for index, item in pairs if not old.still_has(record, index, item)], shared
 
     def adopt(self, record: LoopRecord) -> None:
         self._note_items()
-        if self.origin is record.source.origin and isinstance(self.as_they_came, array):
+        old = source_in(record)
+        if self.origin is old.origin and isinstance(self.as_they_came, array):
             # These very objects may have been edited since they first came.
-            for index, before in enumerate(record.source.as_they_came[: len(self.as_they_came)]):
+            for index, before in enumerate(old.as_they_came[: len(self.as_they_came)]):
                 if index < len(record.status) and record.status[index] != PENDING:
                     self.as_they_came[index] = before
         record.inputs = self.items
@@ -71,10 +70,10 @@ class MemorySource(Source):
     def can_go_on(self, record: LoopRecord) -> bool:
         return self.origin is not None
 
-    def feed(self, scope: ScopeRun) -> Feed:
+    def feed(self, loop: Taker) -> Feed:
         if self._fresh:
             return enumerate(self.items)
-        return compress(enumerate(self.items), scope.record.status.translate(_ONLY_PENDING))
+        return compress(enumerate(self.items), loop.record.status.translate(ONLY_PENDING))
 
 
 class FrameSource(MemorySource):

@@ -6,24 +6,25 @@ import weakref
 from array import array
 from collections.abc import AsyncIterator, Callable, Iterator
 from types import AsyncGeneratorType, GeneratorType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from flownb.engine.record import PENDING, UNFINISHED, LoopRecord
+from flownb.engine.record.loops import LoopRecord
+from flownb.engine.record.status import PENDING, UNFINISHED
 from flownb.engine.sources.base import (
     FINGERPRINT_BYTES,
     CannotResume,
     Feed,
     Reading,
     Source,
-    fail_unreadable,
+    Taker,
     pending_indexes,
+    source_in,
 )
 from flownb.engine.values import fingerprint
 from flownb.files.reading import BadRecord
 
-if TYPE_CHECKING:
-    from flownb.engine.scope_run import ScopeRun
-
+# An interrupt raised inside a generator would end it, and a resume could not go on with it.
+PUTS_OFF_INTERRUPTS = True
 FORGET_EVERY = 1024
 _END = object()
 # The latest iterators that runs left unfinished, by id, with how many items they took. Most of
@@ -53,7 +54,7 @@ class Cursor:
         if isinstance(self.iterator, Iterator):
             item = next(self.iterator, _END)
         else:
-            from flownb.engine.async_items import InOneTask
+            from flownb.engine.concurrency.async_items import InOneTask
 
             self._stepper = self._stepper or InOneTask(self.iterator)
             item = awaited(anext(self._stepper, _END))
@@ -110,7 +111,7 @@ class StreamSource(Source):
             return False
         return self.keeps_inputs or all(i in record.inputs for i in pending_indexes(record.status))
 
-    def take_over(self, record: LoopRecord, scope: ScopeRun) -> tuple[list[int], int]:
+    def take_over(self, record: LoopRecord, loop: Taker) -> tuple[list[int], int]:
         old = record.source
         if isinstance(old, StreamSource) and old.origin is self.origin:
             if old.can_go_on(record):
@@ -125,22 +126,22 @@ class StreamSource(Source):
                 )
         if has_ended(self.origin):
             raise ValueError(_used_up(type(self.origin).__name__))
-        return self._compare(record, scope)
+        return self._compare(record, loop)
 
     def _can_reread(self) -> bool:
         return bool(getattr(self.origin, "rereadable", True))
 
-    def _compare(self, record: LoopRecord, scope: ScopeRun) -> tuple[list[int], int]:
+    def _compare(self, record: LoopRecord, loop: Taker) -> tuple[list[int], int]:
         """Read as far as the old source got, before anything runs."""
         self.cursor = cursor = Cursor(self._iterate())
         self._reread = reread = {}
         changed = []
         while (index := cursor.taken) < len(record.status):
-            scope.execution.stop.check()
-            if (item := cursor.take(scope.execution.workers.awaited)) is _END:
+            loop.stop.check()
+            if (item := cursor.take(loop.workers.awaited)) is _END:
                 break
             self._note(index, item)
-            if not record.source.still_has(record, index, item):
+            if not source_in(record).still_has(record, index, item):
                 changed.append(index)
             elif not (self.keeps_inputs or changed or UNFINISHED[record.status[index]]):
                 continue
@@ -158,30 +159,30 @@ class StreamSource(Source):
         if len(self._prints) == index and (known := fingerprint(item, FINGERPRINT_BYTES)):
             self._prints.append(known)
 
-    def feed(self, scope: ScopeRun) -> Feed:
-        for index, item in self._pending(scope):
+    def feed(self, loop: Taker) -> Feed:
+        for index, item in self._pending(loop):
             if type(item) is not BadRecord:
                 yield index, item
                 continue
-            fail_unreadable(scope, index, item.error, item.text)
-            if scope.stops:
+            loop.fail_unreadable(index, item.error, item.text)
+            if loop.stops:
                 return
 
-    def _pending(self, scope: ScopeRun) -> Feed:
-        record, cursor, limit = scope.record, self.cursor, self.reading.limit
+    def _pending(self, loop: Taker) -> Feed:
+        record, cursor, limit = loop.record, self.cursor, self.reading.limit
         status, inputs, outputs = record.status, record.inputs, record.outputs
-        awaited, keeps = scope.execution.workers.awaited, self.keeps_inputs
+        awaited, keeps = loop.workers.awaited, self.keeps_inputs
         for index in pending_indexes(status):
             yield index, inputs[index]
         while not cursor.exhausted and (index := len(status)) != limit:
-            if scope.halted:
+            if loop.halted:
                 return
             try:
                 item = cursor.take(awaited)
             except Exception as error:
                 self.error = error
                 return
-            if item is _END or scope.execution.stop.abandoned:
+            if item is _END or loop.stop.abandoned:
                 break
             self._note(index, item)
             if keeps:

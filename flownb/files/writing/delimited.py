@@ -10,8 +10,8 @@ from typing import IO
 
 import msgspec
 
+from flownb.files.writing.batches import Batches, rows_at_once
 from flownb.files.writing.encoding import encode_json
-from flownb.files.writing.layouts import Batches, rows_at_once
 from flownb.files.writing.values import VALUE_COLUMN, to_plain
 
 # Leaving the values as JSON text keeps every digit of a number, and is the form of a nested one.

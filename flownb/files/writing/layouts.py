@@ -1,14 +1,12 @@
 """How each format encodes one record, and lays out a file of them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from typing import IO, NamedTuple
 
+from flownb.files.writing.batches import Batches
 from flownb.files.writing.encoding import encode_common, encode_json
-
-# Each call starts again at the first record, so a format can look at all before it writes any.
-Batches = Callable[[], Iterator[list[bytes]]]
 
 
 class Layout(NamedTuple):
@@ -36,11 +34,6 @@ def layout_for(format: str) -> Layout:
 
     delimiter = "\t" if format == "tsv" else ","
     return Layout(encode_common, encode_storable, partial(write_delimited, delimiter=delimiter))
-
-
-def rows_at_once(columns: int) -> int:
-    """How many rows of a table to build together: with many columns, small records are wide."""
-    return max(1, 200_000 // columns)
 
 
 def array_separator(written: int) -> bytes:

@@ -10,8 +10,8 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from flownb.files.writing.batches import Batches, rows_at_once
 from flownb.files.writing.columns import Column
-from flownb.files.writing.layouts import Batches, rows_at_once
 from flownb.files.writing.values import VALUE_COLUMN, NanoTime, to_plain
 
 ROW_GROUP_BYTES = 16 * 1024 * 1024

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import grpc
 
-from flownb.engine.context import Context
+from flownb.engine import Context
 from flownb.errors import suggest
 from flownb.remote import environment, wire
 from flownb.remote.background import result_of
@@ -19,7 +19,7 @@ from flownb.remote.over_grpc import protocol
 from flownb.remote.wire import Packet
 
 if TYPE_CHECKING:
-    from flownb.remote.calling import Route
+    from flownb.remote.wire import Destination
 
 _OPTIONS = [
     *protocol.OPTIONS,
@@ -69,7 +69,7 @@ class GrpcTransport:
             authority, silence = environment.authority_file(), environment.silence_seconds()
             self._method = _method(target, is_secure, authority, silence, os.getpid())
 
-    def exchange(self, route: Route, request: Packet, ctx: Context, identity: str) -> Packet:
+    def exchange(self, route: Destination, request: Packet, ctx: Context, identity: str) -> Packet:
         module = self._module
         if self._method is None:
             raise ModuleRefusal(

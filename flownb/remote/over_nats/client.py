@@ -15,8 +15,7 @@ from typing import TYPE_CHECKING
 
 from nats.aio.msg import Msg
 
-from flownb.engine.context import Context
-from flownb.engine.waiting import Promise
+from flownb.engine import Context, Promise
 from flownb.remote import environment
 from flownb.remote.background import result_of, start, wait
 from flownb.remote.errors import ModuleError, ModuleRefusal, ModuleUnavailable, too_large
@@ -31,7 +30,7 @@ from flownb.remote.over_nats.connection import (
 from flownb.remote.wire import Packet
 
 if TYPE_CHECKING:
-    from flownb.remote.calling import Route
+    from flownb.remote.wire import Destination
 
 RECONNECT_SECONDS = 3  # a hop waits this long for a dropped connection to come back
 _STREAM_ACK = b'{"stream":"module-edges"'
@@ -66,7 +65,7 @@ class NatsClient:
     def new_inbox(self) -> str:
         return f"{self._inbox}{next(self._numbers)}"
 
-    def connection(self, route: Route, ctx: Context) -> Connection:
+    def connection(self, route: Destination, ctx: Context) -> Connection:
         if (connection := self._connection) is not None and not connection.nats.is_closed:
             return connection
         with self._lock:
@@ -98,7 +97,7 @@ class NatsClient:
             self.awaited.pop(message.subject, None)
             keep(packet_of(message))
 
-    def exchange(self, route: Route, request: Packet, ctx: Context, identity: str) -> Packet:
+    def exchange(self, route: Destination, request: Packet, ctx: Context, identity: str) -> Packet:
         module = route.module
         connection = self.connection(route, ctx)
         if not connection.nats.is_connected:
@@ -147,7 +146,7 @@ class NatsClient:
                 start(self._connection.close()).result(1)
 
 
-def check_size(connection: Connection, route: Route, request: Packet, spare: int = 0) -> None:
+def check_size(connection: Connection, route: Destination, request: Packet, spare: int = 0) -> None:
     """The server would close the connection on a message past its limit."""
     size, limit = request.size + spare, connection.nats.max_payload
     if size > limit:

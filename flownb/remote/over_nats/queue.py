@@ -11,8 +11,7 @@ from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 from nats.js.errors import APIError, ServiceUnavailableError
 
-from flownb.engine.context import Context
-from flownb.engine.failure import Deferred
+from flownb.engine import Context, Deferred
 from flownb.remote import environment, wire
 from flownb.remote.background import result_of, start
 from flownb.remote.errors import ModuleRefusal, ModuleUnavailable
@@ -22,7 +21,7 @@ from flownb.remote.over_nats.connection import PASSING, Connection, packet_of
 from flownb.remote.wire import Packet
 
 if TYPE_CHECKING:
-    from flownb.remote.calling import Route
+    from flownb.remote.wire import Destination
 
 OUTAGE_SECONDS = 120  # a run rides out a server that is away for this long
 LOOK_AGAIN_SECONDS = 5  # a result is announced, but the announcement can be lost
@@ -52,7 +51,7 @@ class RunQueue:
         self._down_since: float | None = None
         self._news: dict[str, asyncio.Queue[Packet | None]] = {}  # by the result's subject
 
-    def exchange(self, route: Route, request: Packet, ctx: Context, identity: str) -> Packet:
+    def exchange(self, route: Destination, request: Packet, ctx: Context, identity: str) -> Packet:
         connection = self._client.connection(route, ctx)
         headers = {**request.headers, wire.RUN: self._run_id, wire.KEY: ctx.key}
         request = Packet(headers, request.body)

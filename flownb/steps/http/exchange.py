@@ -15,8 +15,7 @@ from urllib.parse import unquote_plus, urljoin
 
 import httpx
 
-from flownb.engine.options.retry import retry_after
-from flownb.engine.signals import Permanent, Retryable
+from flownb.engine import Permanent, Retryable, retry_after
 from flownb.masking import HIDDEN, mask_text
 from flownb.steps.http.connections import Pool, origin_of
 from flownb.steps.http.request import DEFAULT_HEADERS, Request

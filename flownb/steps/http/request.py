@@ -13,9 +13,7 @@ from urllib.parse import parse_qsl, quote, urlencode
 import httpx
 from pydantic import BaseModel, SecretStr
 
-from flownb.engine.component import Reader
-from flownb.engine.readers import function_or_template
-from flownb.engine.signals import Permanent
+from flownb.engine import Permanent, Reader, function_or_template
 from flownb.expressions import compile_text, split_text
 from flownb.files.writing.encoding import encode_json
 from flownb.masking import is_credential, remember_secret

@@ -12,9 +12,7 @@ from uuid import UUID
 import httpx
 from pydantic import SecretStr
 
-from flownb.engine.component import Reader
-from flownb.engine.readers import template_reader
-from flownb.engine.signals import Permanent
+from flownb.engine import Permanent, Reader, template_reader
 from flownb.expressions import compile_text, split_text
 from flownb.masking import mask_text, remember_secret
 

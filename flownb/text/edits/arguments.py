@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 
-from flownb.engine.binding import FunctionBinding
+from flownb.engine import FunctionBinding
 from flownb.errors import DefinitionError
 from flownb.text.binder import BoundStep, setting_names
 from flownb.text.edits.draft import Draft, Splice

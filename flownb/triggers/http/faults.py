@@ -8,10 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from flownb.engine.binding import ComponentBinding, FunctionBinding
-from flownb.engine.declare import is_model
-from flownb.engine.execution import Execution
-from flownb.engine.failure import Failure
+from flownb.engine import ComponentBinding, Failure, FunctionBinding, RunRecord, is_model
 from flownb.expressions import ExpressionError
 from flownb.files.reading import ReadError
 from flownb.graph.model import Step
@@ -25,18 +22,18 @@ _RESHAPING = frozenset(
 )
 
 
-def clients_mistake(execution: Execution) -> tuple[int, dict[str, Any]] | None:
+def clients_mistake(record: RunRecord) -> tuple[int, dict[str, Any]] | None:
     """A status and an explanation, if it was the request's own data that failed the run."""
-    if (failure := execution.failure) is None:
+    if (failure := record.failure) is None:
         return None
-    error, graph = failure.error, execution.graph
+    error, graph = failure.error, record.graph
     step = graph.steps[failure.step]
-    gets_request = all(_only_reshapes(graph.steps[name]) for name in _leading_to(execution, step))
+    gets_request = all(_only_reshapes(graph.steps[name]) for name in _leading_to(record, step))
     # With a traceback, it was raised by the user's code, which may have read anything.
     on_request_alone = gets_request and error.__traceback__ is None
     if isinstance(error, ValidationError):
         problems = error.errors(include_url=False, include_context=False)[:MOST_FIELDS_SHOWN]
-        if on_request_alone or _came_with(execution.message, problems, gets_request):
+        if on_request_alone or _came_with(record.message, problems, gets_request):
             fields = [
                 {"field": ".".join(map(str, problem["loc"])), "message": mask_text(problem["msg"])}
                 for problem in problems
@@ -49,16 +46,16 @@ def clients_mistake(execution: Execution) -> tuple[int, dict[str, Any]] | None:
     if isinstance(error, ExpressionError):
         return 422, {"error": mask_text(str(error)), **_place(failure)}
     if step.role == "loop" and isinstance(error, TypeError | KeyError):
-        if failure.input is execution.message and not step.binding.templates():
+        if failure.input is record.message and not step.binding.templates():
             return None  # the flow loops over the request itself, which no client can mend
         return 422, {"error": "the input does not hold the array that this flow goes over"}
     return None
 
 
-def _leading_to(execution: Execution, step: Step) -> set[str]:
+def _leading_to(record: RunRecord, step: Step) -> set[str]:
     """Leaves out the other triggers, which may feed the same steps."""
-    assert execution.entry is not None
-    graph, trigger = execution.graph, execution.entry[0]
+    assert record.entry is not None
+    graph, trigger = record.graph, record.entry[0]
     return graph.upstream(step.name) & {trigger, *graph.downstream(trigger)}
 
 

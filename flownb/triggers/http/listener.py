@@ -18,8 +18,7 @@ from wsgiref.types import StartResponse
 from waitress import wasyncore
 from waitress.server import create_server
 
-from flownb.engine.waiting import Stop
-from flownb.engine.workers import Workers
+from flownb.engine import Stop, Workers
 from flownb.errors import DefinitionError
 from flownb.progress import Sampler
 from flownb.steps.triggers import HttpServer

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 from wsgiref.types import StartResponse
 
-from flownb.engine.binding import ComponentBinding
+from flownb.engine import ComponentBinding
 from flownb.graph.model import END, Graph, Step
 from flownb.steps.triggers import HttpServer
 from flownb.tracing import continuing
@@ -130,7 +130,7 @@ def _trouble(shot: Shot) -> tuple[int, dict[str, Any]]:
     if shot.status == "cancelled":
         status, explanation = 503, {"error": "the run was stopped"}
     else:
-        mistake = shot.run and clients_mistake(shot.run.execution)
+        mistake = shot.run and clients_mistake(shot.run.record)
         status, explanation = mistake or (500, {"error": "the flow failed"})
     return status, {**explanation, "run_id": shot.row.id}
 

@@ -10,10 +10,9 @@ from wsgiref.types import StartResponse
 
 from waitress.channel import ClientDisconnected
 
-from flownb.engine.execution import Execution
+from flownb.engine import Execution, Follower
 from flownb.files.writing import encode_json
 from flownb.graph.model import END, Graph
-from flownb.triggers.following import Follower
 from flownb.triggers.http.replies import JSON, NO_SNIFFING
 
 # The status goes out with the first byte, so a run that ends by then can still answer with 500.
@@ -54,9 +53,9 @@ class Stream:
 
     def pump(self) -> None:
         with self._lock:
-            if self._is_over or perf_counter() - self._execution.started < HOLD_SECONDS:
+            if self._is_over or perf_counter() - self._execution.record.started < HOLD_SECONDS:
                 return
-            self._follower = self._follower or Follower(self._execution, self._loop)
+            self._follower = self._follower or Follower(self._execution.record, self._loop)
             try:
                 self._send(self._follower.settled())
             except ClientDisconnected:
@@ -91,7 +90,7 @@ class Stream:
             self.error = error
             return
         if self._write is None:
-            headers = [("Content-Type", JSON), NO_SNIFFING, ("X-Run-Id", self._execution.id)]
+            headers = [("Content-Type", JSON), NO_SNIFFING, ("X-Run-Id", self._execution.record.id)]
             self._write = self._start_response("200 OK", headers)
             self._write(b"[" + elements)
         else:

@@ -1,0 +1,1 @@
+"""Waits, threads, fibers, interrupts and processes. It knows nothing of flows."""

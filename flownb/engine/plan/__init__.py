@@ -1,0 +1,1 @@
+"""Compiles a graph into calls, once, for all its runs."""

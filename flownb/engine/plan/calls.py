@@ -1,0 +1,252 @@
+"""Finds a step's own work, and puts its options round it."""
+
+from __future__ import annotations
+
+import dis
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from types import CodeType, CoroutineType, FunctionType
+from typing import Any
+
+from flownb.engine.calls.context import Call, Context
+from flownb.engine.calls.readers import Reader
+from flownb.engine.calls.shape import Shape, shape_of
+from flownb.engine.calls.signals import DROP, NOTHING, Emit
+from flownb.engine.calls.validation import validator_for
+from flownb.engine.calls.work import Work, awaiting, passing_failures_up, splitting, unchanged
+from flownb.engine.concurrency.fibers import in_fiber
+from flownb.engine.concurrency.waiting import Permits
+from flownb.engine.define.binding import Binding, ComponentBinding, FunctionBinding
+from flownb.engine.define.component import Component, Switch, Transform
+from flownb.engine.options.once import with_once
+from flownb.engine.options.rate import Pace, with_rate
+from flownb.engine.options.retry import with_retry
+from flownb.engine.options.shaping import with_into, with_map, with_schema
+from flownb.engine.options.timeout import with_async_timeout, with_timeout
+from flownb.graph.model import Step
+
+CALLS_USERS_CODE = True
+# Among async steps, quick blocking calls share a few threads. A slow one gives up its turn.
+SHARED_THREADS = 16
+TURN_SECONDS = 0.02
+
+Plain = Callable[[Any], Any]
+_shape_of = functools.lru_cache(maxsize=256)(shape_of)
+
+
+@dataclass
+class OwnWork:
+    """A step's work before any option."""
+
+    call: Call
+    emits: bool = False  # through its context
+    reads_place: bool = False
+    schema: Any = None
+    may_block: bool = True
+    work: Work | None = None  # if it is one function
+    contextual: Call | None = None
+
+
+@dataclass
+class StepCall:
+    """A step's work with its options, in each form that it can take."""
+
+    call: Call
+    own: OwnWork
+    one_try: Call  # without the options that are outside `retry`
+    plain: Plain | None = None  # of the message alone, if it needs no context
+    contextual: Call | None = None  # the user's function itself, if it takes one
+    prepare: Plain | None = None  # its `map` and its validation, if they need no context
+
+
+def is_async(binding: Binding) -> bool:
+    if "executor" in binding.options or "module" in binding.options:
+        return False
+    if isinstance(binding, FunctionBinding):
+        return binding.shape.is_async
+    if not isinstance(binding, ComponentBinding):
+        return False
+    component = binding.component
+    if isinstance(component, Transform):
+        return _reader_shape(component.reader).is_async
+    if isinstance(component, Switch):
+        return any(_reader_shape(test).is_async for test, _ in component.cases)
+    return _shape_of(type(component).handle).is_async
+
+
+def build_call(
+    step: Step,
+    port: str,
+    *,
+    among_async: bool = False,
+    placed: Call | None = None,
+    remember: Callable[[Call, bool], Call] | None = None,
+) -> StepCall:
+    """From the outside in: into, map, validation, *remember*, once, retry, rate, timeout, executor.
+
+    *placed* is the work of a step on a module. *remember* is told whether the step emits.
+    """
+    options = step.binding.options
+    own = OwnWork(placed, emits=True, may_block=False) if placed else _own_work(step, port)
+    call = one_try = _one_try(own, step, among_async)
+    if "retry" in options:
+        call = with_retry(call, options["retry"])
+    if "once" in options:
+        call = with_once(call, options["once"], step.name, emits=own.emits)
+    checks = [options["schema"].check] if "schema" in options else []
+    checks += [validator_for(own.schema).check] if own.schema is not None else []
+    is_bare = call is own.call and "into" not in options
+    if remember is not None:
+        call = remember(call, own.emits)
+    for check in reversed(checks):
+        call = with_schema(call, check)
+    if "map" in options:
+        call = with_map(call, options["map"])
+    if "into" in options:
+        call = with_into(call, options["into"], emits=own.emits)
+    built = StepCall(call, own, one_try, prepare=_preparing(options, checks))
+    if is_bare and built.prepare is not None:
+        plain = own.work.plain() if own.work else None
+        built.plain = plain and _in_turn([built.prepare, plain])
+        built.contextual = own.contextual if built.prepare is unchanged else None
+    return built
+
+
+def _preparing(options: Mapping[str, Any], checks: list[Plain]) -> Plain | None:
+    if (reader := options.get("map")) is None:
+        return _in_turn(checks)
+    is_plain = reader.template is not None and not reader.needs_place
+    return _in_turn([reader.function, *checks]) if is_plain else None
+
+
+def _in_turn(functions: Sequence[Plain]) -> Plain:
+    first, *rest = [each for each in functions if each is not unchanged] or [unchanged]
+    if not rest:
+        return first
+    then = _in_turn(rest)
+    return lambda message: then(first(message))
+
+
+def _one_try(own: OwnWork, step: Step, among_async: bool) -> Call:
+    binding, options = step.binding, step.binding.options
+    call, blocks, seconds = own.call, own.may_block, options.get("timeout")
+    executor = options.get("executor") if own.work else None
+    if executor is not None and own.work:
+        from flownb.engine.options.executor import InProcess, on_executor
+
+        if blocks := executor == "process":
+            call, seconds = InProcess(own.work, step.name, seconds), None
+        else:
+            call = on_executor(own.work, executor)
+    awaits = is_async(binding)
+    if seconds is not None:
+        limit = with_async_timeout if awaits else with_timeout
+        call = limit(call, seconds, step.name, sees_context=own.emits or executor is not None)
+    if among_async and blocks and not awaits:
+        call = _off_the_event_loop(call)
+    if "rate" in options:
+        if binding.pace is None or binding.pace.per_second != options["rate"]:
+            binding.pace = Pace(options["rate"])
+        call = with_rate(call, binding.pace)
+    return call
+
+
+def _off_the_event_loop(call: Call) -> Call:
+    def shared_threads() -> Permits:
+        return Permits(SHARED_THREADS)
+
+    def blocking(message: Any, ctx: Context) -> Any:
+        if not in_fiber():
+            return call(message, ctx)
+        tools = ctx.tools
+        turns = tools.own(shared_threads)
+        turns.acquire(tools.stop)
+        try:
+            promise = tools.workers.in_thread(call, message, ctx)
+            tools.stop.wait(promise, TURN_SECONDS, patient=True)
+        finally:
+            turns.release()
+        return tools.workers.finish(promise)
+
+    return blocking
+
+
+def _own_work(step: Step, port: str) -> OwnWork:
+    binding = step.binding
+    if isinstance(binding, FunctionBinding):
+        work = Work(binding.function, binding.shape, binding.args, binding.kwargs, binding.core)
+        return _of_function(work, binding.schema)
+    component = binding.component
+    if isinstance(component, Transform):
+        reader = component.reader
+        if reader.needs_place:
+            function = reader.function
+            return OwnWork(awaiting(function), False, True, may_block=False, contextual=function)
+        shape = _reader_shape(reader)
+        own = _of_function(Work(reader.function, shape), shape.schema)
+        own.may_block &= reader.template is None
+        return own
+    if isinstance(component, Switch):
+        tests = [test for test, _ in component.cases]
+        return OwnWork(
+            _chooser(component),
+            reads_place=any(test.needs_place for test in tests),
+            may_block=any(test.template is None and _may_call(test.function) for test in tests),
+        )
+    schema = next((each.schema for each in step.inputs if each.name == port), None)
+    return OwnWork(_handler(component, port), True, schema=schema, may_block=component.may_block)
+
+
+def _of_function(work: Work, schema: Any) -> OwnWork:
+    may_block = _may_call(work.function) or work.core is not None
+    return OwnWork(work.call(), work.may_emit, False, schema, may_block, work, work.contextual())
+
+
+def _chooser(switch: Switch) -> Call:
+    cases, otherwise = tuple(switch.cases), switch.otherwise
+
+    def choose(message: Any, ctx: Context) -> Emit:
+        for test, port in cases:
+            if test.read(message, ctx, ctx.tools.workers):
+                return Emit(port, message)
+        return DROP if otherwise is None else Emit(otherwise, message)
+
+    return choose
+
+
+def _handler(component: Component, port: str) -> Call:
+    """A component's ``handle`` for one in-port, as a call whose result goes on."""
+    has_out_ports = any(each.flows_on for each in component.ports)
+    yields = _shape_of(type(component).handle).is_generator
+
+    def handle(message: Any, ctx: Context) -> Any:
+        result = component.handle(ctx, port, message)
+        if type(result) is CoroutineType:
+            result = ctx.tools.workers.awaited(result)
+        if type(result) is Emit or yields:
+            return result
+        if ctx.sent or not has_out_ports:
+            return NOTHING
+        return DROP if result is None else result
+
+    return passing_failures_up(splitting(handle) if yields else handle)
+
+
+def _reader_shape(reader: Reader) -> Shape:
+    if reader.template is not None:
+        return Shape()
+    function = reader.function
+    return _shape_of(function) if type(function) is FunctionType else shape_of(function)
+
+
+def _may_call(function: Any) -> bool:
+    """A function that calls nothing, such as ``lambda n: n > 0``, is taken not to block."""
+    return type(function) is not FunctionType or _calls(function.__code__)
+
+
+@functools.lru_cache(maxsize=256)
+def _calls(code: CodeType) -> bool:
+    calls = (instruction.opname.startswith("CALL") for instruction in dis.get_instructions(code))
+    return bool(code.co_flags & inspect.CO_COROUTINE) or any(calls)

@@ -1,0 +1,366 @@
+"""Writes the steps at the start of a loop's body into the loop itself.
+
+An item that only meets such steps then costs their calls and one count, with nothing allocated. At
+anything else (an error, an Emit, a generator) it gets an ItemRun, and goes on through the same
+wired steps as every other item. The steps after a collector, and after a bundled call, are written
+the same way. Only numbered names go into the source, never anything of the user's.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from time import monotonic
+from typing import Any, Literal
+
+from flownb.engine.calls.signals import DROP, STEERING
+from flownb.engine.calls.work import unchanged
+from flownb.engine.define.component import Switch
+from flownb.engine.options.shaping import put_into, row_for
+from flownb.engine.plan.wiring import Wiring, component_of
+from flownb.engine.record.counts import Leg
+from flownb.engine.record.results import is_exit, is_output
+from flownb.engine.record.status import DROPPED, OK
+from flownb.engine.run import unfusing
+from flownb.engine.run.bundles import BundledStep
+from flownb.engine.run.step import Fused, WiredStep
+from flownb.graph.model import Wire
+
+# Each branch of a route has its own copy of what follows, and is indented one level more.
+MAX_FUSED_STEPS, MAX_FUSED_SWITCHES = 1000, 64
+_FIXED_NAMES = {
+    "__name__": __name__,
+    "CALLS_USERS_CODE": True,
+    "DROP": DROP,
+    "STEERING": STEERING,
+    "ItemContext": unfusing.ItemContext,
+    "OptionsContext": unfusing.OptionsContext,
+    "holds": unfusing.holds,
+    "monotonic": monotonic,
+    "put_into": put_into,
+    "row_for": row_for,
+}
+_PASSED, _TOOK = ("received", "finished", "sent"), ("received", "finished")
+_BUNDLED_OPTIONS = {"executor", "timeout", "retry", "map", "schema", "into", "keep"}
+
+Lines = list[str]
+
+
+def fuse(wiring: Wiring) -> list[Leg]:
+    """Give the loops and collectors their fused code. Gives the legs that it counts by."""
+    graph, legs = wiring.graph, list[Leg]()
+    # Calls that may outlast the run must look, when they return, whether it is still there.
+    leaves_its_thread = (
+        wiring.mode.has_event_loop
+        or bool(wiring.awaiting)
+        or bool(wiring.collectors)
+        or any("timeout" in at.binding.options and at.binding.splits for at in graph.steps.values())
+    )
+    has_timers = any(each.component.seconds is not None for each in wiring.collectors.values())
+    for name, loop in wiring.loops.items():
+        step, kind = wiring.steps[name], component_of(graph.steps[name])
+        if "_control" not in step.outlets:
+            is_parallel = kind.parallel > 1
+            careful = leaves_its_thread or is_parallel or graph.scopes[name] is not None
+            code = _Code(wiring, legs, name, "items", careful=careful)
+            code.may_hold = not is_parallel and not has_timers
+            code.may_bundle = is_parallel and not wiring.awaiting
+            loop.fused, loop.bundled = code.for_loop(step, kind.wraps_items), code.bundled
+    for name, collector in wiring.collectors.items():
+        step, scope = wiring.steps[name], graph.scopes[name]
+        # The memo would answer none of these calls: a resume that makes them has redone a loop.
+        feeders = [wire for wire in graph.wires if wire.target == name]
+        from_loops = all(graph.scope_of_port(wire.source, wire.source_port) for wire in feeders)
+        if from_loops and not has_timers:
+            ports = [port.name for port in graph.steps[name].outputs if not port.is_system]
+            collector.fused = {
+                port: _Code(wiring, legs, scope, "group", careful=True).for_group(step, port)
+                for port in ("", *ports)
+            }
+    return legs
+
+
+class _Code:
+    """One function: for a loop's items, for the results of a bundle, or for one group."""
+
+    may_hold = False  # no other thread can send to a collector meanwhile
+    may_bundle = False
+
+    def __init__(
+        self,
+        wiring: Wiring,
+        legs: list[Leg],
+        scope: str | None,
+        kind: Literal["items", "results", "group"],
+        *,
+        careful: bool,
+    ) -> None:
+        self._wiring, self._graph, self._legs, self._scope = wiring, wiring.graph, legs, scope
+        self._kind, self._careful = kind, careful
+        self._next = "return None" if kind == "group" else "continue"
+        self._bound: list[Any] = []
+        self._setup: Lines = []
+        self._counted: set[int] = set()
+        self._steps: list[int] = []
+        self._on_the_way: list[WiredStep] = []
+        self._switches = 0
+        self.bundled: list[BundledStep] = []
+
+    def for_loop(self, loop: WiredStep, wraps_items: bool) -> Fused:
+        sent = self._leg(loop, ("sent",), None)
+        body = self._from_port(loop, "out", "m" if wraps_items else "item", sent)
+        return self._function(
+            "feed, loop",
+            "for index, item in feed:",
+            "    if loop.attention: return index, item",
+            *(["    m = loop.envelope(index, item)"] if wraps_items else []),
+            *_indent(body),
+        )
+
+    def for_group(self, collector: WiredStep, port: str) -> Fused:
+        """In place of a loop it gets the collector, and in place of an item, the group."""
+        if port in collector.outlets:
+            body = self._from_port(collector, port, "m", self._leg(collector, ("sent",), None))
+        else:
+            body = self._end(DROPPED, self._leg(collector, ("dropped",), None))
+        return self._function("loop, index, item, m, outputs", *body)
+
+    def _function(self, parameters: str, *body: str) -> Fused:
+        lines = ["run = loop.run; counts = run.tally.fused"]
+        lines += ["stop = run.stop"] if any("stop." in line for line in body) else []
+        if self._kind != "group":
+            lines.append("status, outputs = loop.record.status, loop.record.outputs")
+        lines += self._setup
+        if self._careful:
+            lines += body
+        else:  # it is sure to return, so it may count in local names until then
+            lines += [f"n{leg} = 0" for leg in self._counted]
+            lines += ["try:", *_indent(list(body)), "finally:"]
+            lines += [f"    counts[{leg}] += n{leg}" for leg in self._counted]
+        make = _compile(parameters, "\n".join(_indent(_indent(lines))), len(self._bound))
+        return Fused(make(*self._bound), frozenset(self._steps))
+
+    # Parts
+
+    def _bind(self, value: Any) -> str:
+        self._bound.append(value)
+        return f"b{len(self._bound) - 1}"
+
+    def _local(self, value: str) -> str:
+        """A name for *value*, which is worked out once for each call of the function."""
+        self._setup.append(f"v{len(self._setup)} = {value}")
+        return f"v{len(self._setup) - 1}"
+
+    def _leg(self, step: WiredStep, adds_to: tuple[str, ...], before: int | None) -> int:
+        self._legs.append(Leg(step.number, adds_to, before))
+        return len(self._legs) - 1
+
+    def _count(self, leg: int) -> str:
+        self._counted.add(leg)
+        return f"counts[{leg}] += 1" if self._careful else f"n{leg} += 1"
+
+    def _end(self, status: int, leg: int) -> Lines:
+        if self._kind == "group":
+            return [self._count(leg), f"return {status}"]
+        return [f"status[index] = {status}", self._count(leg), "continue"]
+
+    def _leave(self, leg: int, helper: Callable[..., None], first: Any, *more: str) -> Lines:
+        """Hand the item to one of the functions of run/unfusing.py."""
+        call = (
+            f"{self._bind(functools.partial(helper, first))}(loop, index, item, {', '.join(more)})"
+        )
+        return [self._count(leg), call, self._next]
+
+    def _attempt(self, statements: Lines, step: WiredStep, message: str, leg: int) -> Lines:
+        is_simple = self._kind != "group" and "error" not in step.outlets
+        fail = unfusing.fail_item if is_simple else unfusing.fail_step
+        return [
+            "try:",
+            *_indent(statements),
+            "except Exception as error:",
+            *_indent(self._leave(leg, fail, step, message, "error")),
+            *(["if stop.abandoned: return None"] if self._careful else []),
+        ]
+
+    # Steps. Each *leg* is the last that the message has been through.
+
+    def _from_port(self, step: WiredStep, port: str, message: str, leg: int) -> Lines:
+        wires = self._graph.wires_from(step.name, port)
+        lines = None
+        if len(wires) == 1 and not wires[0].options and not step.binding.options.get("keep"):
+            self._on_the_way.append(step)
+            lines = self._along(wires[0], message, leg)
+            self._on_the_way.pop()
+        return lines or self._leave(leg, unfusing.hand_over, step.outlets[port], message)
+
+    def _along(self, wire: Wire, message: str, leg: int) -> Lines | None:
+        graph, wiring, name = self._graph, self._wiring, wire.target
+        if is_exit(graph, wire):
+            if graph.closes.get(name, self._scope) != self._scope or not is_output(graph, wire):
+                return None
+            return [f"outputs[index] = {message}", *self._end(OK, leg)]
+        target = wiring.steps[name]
+        has_room = len(self._steps) < min(MAX_FUSED_STEPS, 64 + len(graph.steps))
+        if wire.target_port[0] == "_" or target in self._on_the_way or not has_room:
+            return None
+        if name in wiring.collectors or name in wiring.writers:
+            return self._taken(target, wire.target_port, message, leg)
+        is_first_port = wire.target_port == graph.steps[name].inputs[0].name
+        if name not in wiring.calls or graph.scopes[name] != self._scope or not is_first_port:
+            return None
+        self._steps.append(target.number)
+        return self._step(target, message, leg)
+
+    def _taken(self, step: WiredStep, port: str, message: str, leg: int) -> Lines | None:
+        graph, wiring = self._graph, self._wiring
+        has_schema = any(each.schema is not None for each in graph.steps[step.name].inputs)
+        if self._kind == "group" or step.binding.options or has_schema:
+            return None
+        scope = graph.scopes[step.name]
+        if (collector := wiring.collectors.get(step.name)) is None:
+            if scope != self._scope:
+                return None
+            taker = wiring.writers[step.name].taker
+        else:
+            # A loop in parallel around this one would send to the same collector, if it is outside.
+            is_near = scope == self._scope or graph.scopes[str(self._scope)] is None
+            if not (self.may_hold and is_near) or (collector.key and collector.key.needs_place):
+                return None
+            taker = collector.taker
+        take = self._local(f"{self._bind(functools.partial(taker, port))}(loop)")
+        attempt = self._attempt([f"{take}({message}, index, item)"], step, message, leg)
+        return [*attempt, self._count(self._leg(step, _TOOK, leg)), "continue"]
+
+    def _step(self, step: WiredStep, message: str, leg: int) -> Lines | None:
+        built, options = self._wiring.calls[step.name], step.binding.options
+        own, component = built.own, component_of(self._graph.steps[step.name])
+        if isinstance(component, Switch):
+            self._switches += 1
+            is_simple = not (options or own.reads_place or self._wiring.awaiting)
+            has_room = self._switches <= MAX_FUSED_SWITCHES
+            return self._switch(step, component, message, leg) if is_simple and has_room else None
+        if "out" not in step.outlets or not (own.work or own.contextual):
+            return None
+        result = f"m{len(self._steps)}"
+        if built.plain is not None:
+            call = [f"{result} = {self._bind(built.plain)}({message})"]
+        elif self._kind == "group":
+            return None
+        elif own.emits or own.reads_place:
+            return self._step_with_context(step, message, result, leg)
+        elif self._can_bundle(step):
+            return self._bundled(step, message, leg)
+        else:
+            ctx = self._local(f"OptionsContext(loop, {step.number})")
+            call = [f"{ctx}.index = index; {ctx}.item = item"]
+            call += [f"{result} = {self._bind(built.call)}({message}, {ctx})"]
+        return self._attempt(call, step, message, leg) + self._result(step, message, result, leg)
+
+    def _result(self, step: WiredStep, message: str, result: str, leg: int) -> Lines:
+        steer = [
+            f"if {result} is DROP:",
+            *_indent(self._drop(step, leg)),
+            *self._leave(leg, unfusing.conclude, step, message, result),
+        ]
+        if self._kind == "group":
+            check = [f"if type({result}) in STEERING:", *_indent(steer)]
+        else:  # most steps give one type again and again, and that is quicker to look for
+            last = self._local("None")
+            check = [f"if type({result}) is not {last}:", f"    if type({result}) in STEERING:"]
+            check += [*_indent(_indent(steer)), f"    {last} = type({result})"]
+        return check + self._from_port(step, "out", result, self._leg(step, _PASSED, leg))
+
+    def _step_with_context(
+        self, step: WiredStep, message: str, result: str, leg: int
+    ) -> Lines | None:
+        built = self._wiring.calls[step.name]
+        if step.binding.splits or step.name in self._graph.downstream(step.name):
+            return None
+        sender = self._bind(self._on_the_way[-1].name)
+        home, tools = self._local(f"loop, {self._bind(step)}, {sender}"), self._local("run.tools")
+        return [
+            f"ctx = ItemContext(); ctx.home = {home}; ctx.tools = {tools}",
+            "ctx.index = index; ctx.item = item",
+            "try:",
+            f"    {result} = {self._bind(built.contextual or built.call)}({message}, ctx)",
+            "except BaseException as error:",  # what it emitted may have been deferred
+            f"    {self._count(leg)}",
+            f"    ctx.conclude({message}, None, error)",
+            "    continue",
+            f"if ctx.has_emitted or stop.requested or type({result}) in STEERING:",
+            "    if stop.abandoned: return None",
+            f"    {self._count(leg)}",
+            f"    ctx.conclude({message}, {result})",
+            "    continue",
+            *self._from_port(step, "out", result, self._leg(step, _PASSED, leg)),
+        ]
+
+    def _switch(self, step: WiredStep, switch: Switch, message: str, leg: int) -> Lines:
+        lines: Lines = []
+        passed = self._leg(step, _PASSED, leg)
+        for number, (test, port) in enumerate(switch.cases):
+            verdict = f"v = {self._bind(test.function)}({message})"
+            plain_bool = "if v is not False and v is not True: v = holds(v, run.tools)"
+            lines += self._attempt([verdict, plain_bool], step, message, leg)
+            onward = self._from_port(step, port, message, passed)
+            if switch.otherwise is None and number == len(switch.cases) - 1:
+                return [*lines, "if not v:", *_indent(self._drop(step, leg)), *onward]
+            lines += ["if v:", *_indent(onward)]
+        if switch.otherwise is None:
+            return self._drop(step, leg)
+        return lines + self._from_port(step, switch.otherwise, message, passed)
+
+    def _drop(self, step: WiredStep, leg: int) -> Lines:
+        return self._end(DROPPED, self._leg(step, (*_TOOK, "dropped"), leg))
+
+    # Calls in processes
+
+    def _can_bundle(self, step: WiredStep) -> bool:
+        built, options = self._wiring.calls[step.name], step.binding.options
+        in_process = options.get("executor") == "process" and options.keys() <= _BUNDLED_OPTIONS
+        is_plain = built.prepare is not None and bool(built.own.work and built.own.work.plain())
+        return self.may_bundle and in_process and is_plain
+
+    def _bundled(self, step: WiredStep, message: str, leg: int) -> Lines:
+        built, into = self._wiring.calls[step.name], step.binding.options.get("into")
+        place = len(self.bundled)
+        self.bundled.append(None)  # type: ignore[arg-type]  # those after it come later in the list
+        after = _Code(self._wiring, self._legs, self._scope, "results", careful=True)
+        after.may_bundle, after.bundled = True, self.bundled
+        after._steps, after._on_the_way = self._steps, self._on_the_way
+        go_on = after._function(
+            "feed, loop, gives_up",
+            "for (index, item, m, row, _), result in feed:",
+            "    if loop.attention and (stop.abandoned or gives_up()): return None",
+            *([f"    result = put_into(row, {after._bind(into)}, result)"] if into else []),
+            *_indent(after._result(step, "m", "result", leg)),
+        )
+        self.bundled[place] = BundledStep(
+            built.one_try.call_each,  # type: ignore[attr-defined]
+            go_on.run,
+            functools.partial(unfusing.go_on_from_call, step, built.one_try, leg),
+            is_first=len(self._on_the_way) == 1,
+        )
+        queue = self._local(f"loop.bundles.queues[{place}]")
+        waiting = self._local(f"{queue}.waiting")
+        row = f"row_for({self._bind(into)}, {message})" if into else "None"
+        given = message if built.prepare is unchanged else f"{self._bind(built.prepare)}({message})"
+        wait = f"{waiting}.append((index, item, {message}, {row}, {given}))"
+        return [
+            *self._attempt([wait], step, message, leg),
+            f"if len({waiting}) >= {queue}.size or monotonic() > {queue}.due: {queue}.send()",
+            "continue",
+        ]
+
+
+def _indent(lines: Lines) -> Lines:
+    return [f"    {line}" for line in lines]
+
+
+@functools.lru_cache(maxsize=128)
+def _compile(parameters: str, body: str, bound: int) -> Callable[..., Any]:
+    names = ", ".join(f"b{number}" for number in range(bound))
+    source = f"def make({names}):\n    def fused({parameters}):\n{body}\n    return fused"
+    namespace: dict[str, Any] = dict(_FIXED_NAMES)
+    exec(compile(source, "<flownb loop>", "exec"), namespace)
+    return namespace["make"]  # type: ignore[no-any-return]

@@ -1,0 +1,116 @@
+"""A graph compiled once, and reused by each of its runs. It holds nothing of any of them."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from flownb.engine.concurrency.stack import StackRoom
+from flownb.engine.define.binding import FunctionBinding
+from flownb.engine.plan.fused import fuse
+from flownb.engine.plan.wiring import Mode, Wiring
+from flownb.engine.run.item import ItemRun, Send, leave
+from flownb.engine.run.loop import Loop
+from flownb.engine.run.writing import WritingStep
+from flownb.graph.model import Graph, Step
+
+QUICK_SECONDS = 100e-6  # a watched step that takes less is left to run fused
+QUICK_TRIP_SECONDS = 2e-3  # the same, with the way to a process and back
+
+
+class CannotRefresh(Exception):
+    """A step's function is gone, or no longer fits. ``__cause__`` says how."""
+
+    def __init__(self, step: Step) -> None:
+        self.step = step
+
+
+class Start(NamedTuple):
+    """How a run begins, from the first step of each chain or from one port."""
+
+    sends: list[Send]
+    reached: set[str]
+    writers: list[WritingStep]
+
+
+class Plan:
+    def __init__(self, graph: Graph, mode: Mode) -> None:
+        self.graph = graph
+        room = StackRoom()
+        try:
+            room.ensure(len(graph.steps))
+            self.wiring = Wiring(graph, mode, room.ensure)
+            self.legs = [] if mode.is_durable else fuse(self.wiring)
+        finally:
+            room.release()
+        self.depth = room.steps  # delivery is calls within calls
+        self.most_workers = max((loop.parallel for loop in self.wiring.loops.values()), default=1)
+        self.quick = {
+            graph.numbers[name]: (name, _quick_seconds(graph.steps[name]))
+            for name in self.wiring.calls
+        }
+        self._starts: dict[tuple[str, str] | None, Start] = {}
+
+    def start(self, entry: tuple[str, str] | None) -> Start:
+        if entry not in self._starts:
+            self._starts[entry] = self._start(entry)
+        return self._starts[entry]
+
+    def _start(self, entry: tuple[str, str] | None) -> Start:
+        graph, wiring = self.graph, self.wiring
+        if entry is None:
+            firsts = list(graph.heads)
+            sends = [wiring.receiver(name, _first_port(graph.steps[name])) for name in firsts]
+        else:
+            firsts, send = [entry[0], *graph.enclosing(entry[0])], wiring.receiver(*entry)
+            for loop in firsts[1:]:  # a step inside loops gets its message as the one item of each
+                send = _as_only_item(wiring.loops[loop], send)
+            sends = [send]
+        reached = {*firsts, *(name for first in firsts for name in graph.downstream(first))}
+        return Start(sends, reached, [at for name, at in wiring.writers.items() if name in reached])
+
+
+class Plans:
+    """The plans of one graph. They are built again when a function or a setting has changed."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self._bindings = [step.binding for step in graph.steps.values()]
+        self._functions = [
+            step for step in graph.steps.values() if isinstance(step.binding, FunctionBinding)
+        ]
+        self._built: tuple[list[int], dict[tuple[bool, ...], Plan]] = [], {}
+
+    def refresh(self) -> None:
+        """Look each function up again. Raises CannotRefresh."""
+        for step in self._functions:
+            try:
+                step.binding.refresh()
+            except Exception as error:
+                raise CannotRefresh(step) from error
+
+    def plan(self, *mode: bool) -> Plan:
+        """For the fields of a Mode."""
+        revisions = [binding.revision for binding in self._bindings]
+        built_for, plans = self._built
+        if revisions != built_for:
+            _, plans = self._built = revisions, {}
+        if mode not in plans:
+            plans[mode] = Plan(self.graph, Mode(*mode))
+        return plans[mode]
+
+
+def _quick_seconds(step: Step) -> float:
+    in_process = step.binding.options.get("executor") == "process"
+    return QUICK_TRIP_SECONDS if in_process else QUICK_SECONDS
+
+
+def _first_port(step: Step) -> str:
+    return next((port.name for port in step.inputs if not port.is_system), "in")
+
+
+def _as_only_item(loop: Loop, send: Send) -> Send:
+    def enter(message: Any, at: ItemRun) -> None:
+        for result in loop.run_one(send, message, at):
+            leave(result, at)
+
+    return enter

@@ -1,0 +1,25 @@
+"""What to say about the slips that are often behind a step's error."""
+
+from __future__ import annotations
+
+from flownb.engine.record.failure import Failure
+from flownb.expressions.errors import known_keys
+from flownb.graph.model import Graph
+
+
+def advice_on(failure: Failure, graph: Graph) -> str | None:
+    error, message = failure.error, failure.input
+    feeders = [wire for wire in graph.wires if wire.target == failure.step]
+    if feeders and all(
+        wire.source_port == "done" and graph.steps[wire.source].role == "loop" for wire in feeders
+    ):
+        if isinstance(error, TypeError | LookupError | AttributeError):
+            return f"{failure.step} got the loop's counts. For its results, put collect before it."
+        return None
+    if not isinstance(message, dict):
+        return None
+    if isinstance(error, KeyError) and error.args and isinstance(key := error.args[0], str):
+        return None if key in message else f"Its message has no {key!r}.{known_keys(key, message)}"
+    if isinstance(error, AttributeError) and error.obj is message and error.name in message:
+        return f"Its message is a dict: write [{error.name!r}] for .{error.name}."
+    return None

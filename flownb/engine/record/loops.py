@@ -1,0 +1,251 @@
+"""What happened to each item of each loop."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator, Sequence
+from itertools import compress
+from typing import Any, NamedTuple
+
+from flownb.engine.record.failure import Failure
+from flownb.engine.record.groups import Group, GroupOutputs, GroupTable
+from flownb.engine.record.packing import Packed, PackedLoop
+from flownb.engine.record.status import DROPPED, FAILED, HELD, OK, OK_OTHER, ONLY_OK, PENDING, Path
+
+
+class Counts(NamedTuple):
+    ok: int = 0
+    dropped: int = 0
+    failed: int = 0
+    pending: int = 0
+
+
+_ALL_OK = [Counts(ok) for ok in range(64)]  # what most runs of an inner loop come to
+
+
+class SourceFacts:
+    """What the tables need to know of a loop's source."""
+
+    total: int | None = None
+    labels: Any = None  # a DataFrame's index
+    in_memory = False
+    keeps_inputs = False
+
+    @property
+    def fraction(self) -> float | None:
+        """How much of a file has been read."""
+        return None
+
+
+_GONE = SourceFacts()
+
+
+class Inside:
+    """What one item, or one group, left behind besides its outputs."""
+
+    __slots__ = ("kept", "loops")
+
+    def __init__(self) -> None:
+        self.loops: dict[int, LoopRecord] = {}  # that ran inside it, by visit
+        self.kept: list[tuple[str, str, Any]] = []  # step, port, message
+
+
+class LoopRecord:
+    """One run of one loop. The top of a flow is a loop with no name and one item."""
+
+    __slots__ = (
+        "_settled",
+        "closed",
+        "context",
+        "failures",
+        "folded",
+        "groups",
+        "inputs",
+        "insides",
+        "name",
+        "outputs",
+        "packed",
+        "parent",
+        "path",
+        "saw_entered",
+        "seconds",
+        "several",
+        "source",
+        "spent",
+        "status",
+        "versions",
+    )
+    source: SourceFacts
+    status: bytearray
+    # Lists, or dicts by index where the run keeps only a few.
+    inputs: Any
+    outputs: Any
+
+    def __init__(self, name: str | None, path: Path, parent: tuple[int, ...]) -> None:
+        self.name = name
+        self.path = path
+        self.parent = parent
+        self.context: Any = None
+        self.saw_entered: tuple[Any] | None = None  # its ctx.parent, once a step has read that
+        self.folded: Counts | None = None  # what it has added to its loop's totals
+        self.packed: Packed | None = None
+        self.seconds = 0.0
+        self.closed = False  # its done message has been sent
+        self.several: dict[int, list[Any]] = {}
+        self.failures: dict[int, tuple[Failure, Any]] = {}  # with the item
+        self.insides: dict[int | Path, Inside] = {}  # by item index, or by group path
+        self.groups: list[GroupTable] = []
+        self.spent: dict[int, dict[int, bool]] = {}  # parts of unfinished items, used by groups
+        self.versions: dict[int, int] = {}  # how often an item has changed between resumes
+        self._settled = (0, 0, 0, 0)
+
+    def counts(self) -> Counts:
+        """Safe from any thread, and only looks at what it has not yet seen settled."""
+        if (ok := len(self.status)) < len(_ALL_OK) and self.status.count(OK) == ok:
+            return _ALL_OK[ok]
+        start, ok, dropped, failed = self._settled
+        tail = self.status[start:]
+        found = [at for at in (tail.find(PENDING), tail.find(HELD)) if at >= 0]
+        edge = min(found, default=len(tail))
+        ok, dropped, failed = _add_counts(tail[:edge], ok, dropped, failed)
+        self._settled = (start + edge, ok, dropped, failed)
+        if not found:
+            return Counts(ok, dropped, failed, 0)
+        ok, dropped, failed = _add_counts(tail[edge:], ok, dropped, failed)
+        return Counts(ok, dropped, failed, start + len(tail) - ok - dropped - failed)
+
+    def progress(self) -> dict[str, int]:
+        counts = self.counts()
+        return {"total": sum(counts), **counts._asdict()}
+
+    def reopen(self, index: int) -> None:
+        """Make an item pending again."""
+        if type(self.outputs) is dict:
+            self.outputs.pop(index, None)
+        self.several.pop(index, None)
+        self.failures.pop(index, None)
+        self.status[index] = PENDING
+        self._settled = (0, 0, 0, 0)
+
+    def copy(self) -> LoopRecord:
+        """A record, with all inside it, that a resume can change without changing this one."""
+        twin = LoopRecord(self.name, self.path, self.parent)
+        twin.source, twin.context, twin.saw_entered = self.source, self.context, self.saw_entered
+        twin.seconds, twin.closed = self.seconds, self.closed
+        twin.status, twin.outputs = self.status.copy(), self.outputs.copy()
+        twin.inputs = copy.copy(self.inputs)
+        twin.several, twin.failures = self.several.copy(), self.failures.copy()
+        twin.packed = self.packed and self.packed.copy()
+        twin.versions = self.versions.copy()
+        twin.spent = {index: parts.copy() for index, parts in self.spent.items()}
+        twin.groups = [table.copy() for table in self.groups if not table.is_empty]
+        for slot, inside in self.insides.items():
+            twin.insides[slot] = Inside()
+            twin.insides[slot].kept = inside.kept
+            twin.insides[slot].loops = {at: loop.copy() for at, loop in inside.loops.items()}
+        return twin
+
+    def all_groups(self) -> list[Group]:
+        return [group for table in self.groups for group in table]
+
+    def results(self) -> list[Any]:
+        """What left the body, in input order."""
+        if self.several or self.groups or type(self.outputs) is dict:
+            return self.placed_results()[1]
+        if self.status.count(OK) == len(self.status):
+            return list(self.outputs)
+        return list(compress(self.outputs, self.status.translate(ONLY_OK)))
+
+    def placed_results(self) -> tuple[Sequence[int], list[Any]]:
+        """The index of each result's item, and the results."""
+        indexes: Sequence[int]
+        if type(self.outputs) is dict:
+            indexes = sorted(self.outputs)
+            values = list(map(self.outputs.__getitem__, indexes))
+        elif self.status.count(OK) == len(self.status):
+            indexes, values = range(len(self.status)), list(self.outputs)
+        else:
+            mask = self.status.translate(ONLY_OK)
+            indexes = list(compress(range(len(mask)), mask))
+            values = list(compress(self.outputs, mask))
+        if not self.several and not self.groups:
+            return indexes, values
+        indexes = list(indexes)
+        for index, outputs in self.several.items():
+            indexes += [index] * len(outputs)
+            values += outputs
+        of_groups, depth = GroupOutputs(self.groups), len(self.path)
+        ranks: list[Any] = indexes
+        if own_ranks := of_groups.ranks(depth):
+            ranks = [(*self.path, index) for index in indexes] + own_ranks
+        indexes += of_groups.indexes(depth)
+        values += of_groups.values()
+        order = sorted(range(len(ranks)), key=ranks.__getitem__)
+        return list(map(indexes.__getitem__, order)), list(map(values.__getitem__, order))
+
+    def ordered_insides(self) -> list[tuple[int, Inside]]:
+        """Each with the index of its item, in input order."""
+        depth = len(self.path)
+        by_path = {
+            (*self.path, key) if isinstance(key, int) else key: inside
+            for key, inside in list(self.insides.items())
+        }
+        return [(path[depth], by_path[path]) for path in sorted(by_path)]
+
+    def walk(self) -> Iterator[LoopRecord]:
+        """This record, then each one inside it, in input order."""
+        yield self
+        if self.insides:
+            for _, inside in self.ordered_insides():
+                for loop in list(inside.loops.values()):
+                    yield from loop.walk()
+
+    def with_all_inside(self) -> list[LoopRecord]:
+        """``walk``, and the records that have been packed too."""
+        records = list(self.walk())
+        packed = [_unpacked(loop) for record in records for loop in record.packed or ()]
+        return sorted(records + packed, key=lambda record: record.path) if packed else records
+
+    def pack(self, index: int) -> None:
+        """Shrink the loops inside a finished item, unless a resume or a table may yet need them."""
+        inside = self.insides.get(index)
+        if inside is None or inside.kept:
+            return
+        inner = [each for loop in inside.loops.values() for each in loop.walk()]
+        loops: list[PackedLoop] = []
+        for each in inner:
+            if each.folded is None or each.failures or any(at.kept for at in each.insides.values()):
+                return
+            status, (ok, dropped, _, _) = bytes(each.status), each.folded
+            loops.append((each.name, each.path, each.parent, status, each.seconds, ok, dropped))
+        loops += [packed for each in inner for packed in each.packed or ()]
+        with Packed.lock:
+            self.packed = self.packed or Packed()
+            self.packed.add(index, loops)
+        del self.insides[index]
+
+    def unpack(self, index: int) -> list[LoopRecord]:
+        """Remove what was packed of an item, and give it."""
+        return list(map(_unpacked, self.packed.take(index))) if self.packed else []
+
+
+def _unpacked(loop: PackedLoop) -> LoopRecord:
+    name, path, parent, status, seconds, ok, dropped = loop
+    record = LoopRecord(name, path, parent)
+    record.source, record.inputs, record.outputs = _GONE, {}, {}
+    record.status, record.seconds, record.closed = bytearray(status), seconds, True
+    record.folded = Counts(ok, dropped)
+    return record
+
+
+def _add_counts(status: bytearray, ok: int, dropped: int, failed: int) -> tuple[int, int, int]:
+    # Looking for a byte is many times quicker than counting it.
+    if OK in status:
+        ok += status.count(OK)
+    if OK_OTHER in status:
+        ok += status.count(OK_OTHER)
+    if DROPPED in status:
+        dropped += status.count(DROPPED)
+    if FAILED in status:
+        failed += status.count(FAILED)
+    return ok, dropped, failed

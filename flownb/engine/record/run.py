@@ -1,0 +1,169 @@
+"""The record of one run. Its tables, badges and summaries are all read from this."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+from flownb.engine.record.counts import Leg, LoopTotals, StepCounts, Tally
+from flownb.engine.record.failure import Failure
+from flownb.engine.record.groups import GroupOutputs
+from flownb.engine.record.loops import LoopRecord, SourceFacts
+from flownb.engine.record.snapshot import Snapshot, Status, StepState
+from flownb.engine.record.status import Path
+from flownb.graph.model import Graph
+from flownb.graph.walks import upstream_first
+
+if TYPE_CHECKING:
+    from flownb.files.writing import OrderedFile
+
+_THE_FLOW = SourceFacts()
+_NONE = StepCounts()
+
+
+class RunRecord:
+    """*entry* is the step and port that got the message, if not the first step of each chain."""
+
+    status: Status = "running"
+    failure: Failure | None = None
+    interruption: BaseException | None = None  # what stopped it, other than a failed step
+    seconds = 0.0
+    is_durable = False
+    is_resume = False  # of a run in this process
+    is_superseded = False  # by a resume
+    still_running: Sequence[str] = ()
+    earlier: Mapping[str, StepCounts] = {}  # what stands of the runs that this one resumes
+
+    def __init__(
+        self,
+        graph: Graph,
+        message: Any = None,
+        limit: int | None = None,
+        entry: tuple[str, str] | None = None,
+        legs: Sequence[Leg] = (),
+    ) -> None:
+        self.graph, self.message, self.limit, self.entry = graph, message, limit, entry
+        self.id = os.urandom(8).hex()
+        self.started = perf_counter()
+        self.lock = threading.RLock()  # for settling items that several threads have a part in
+        self.tally = Tally(len(graph.steps), legs)
+        self.totals: dict[str | None, LoopTotals] = defaultdict(LoopTotals)
+        self.failed_steps: set[str] = set()
+        self.controls: dict[str, Any] = {}  # the last state that each step sent on _control
+        self.files: dict[str, OrderedFile] = {}  # the results that `write` has taken, by path
+        self.written: dict[str, int] = {}
+        self.outputs: list[Any] = []  # what has left the flow, other than in a group
+        root = self.root = LoopRecord(None, (), ())
+        root.source, root.status, root.inputs, root.outputs = (
+            _THE_FLOW,
+            bytearray(1),
+            (None,),
+            [None],
+        )
+
+    def carry_over(self, old: RunRecord) -> None:
+        """Make this the record of a resume of *old*, which stays as it is."""
+        self.message, self.limit, self.entry = old.message, old.limit, old.entry
+        self.id, self.files, self.root = old.id, old.files, old.root.copy()
+        self.earlier = old._work_that_stands()
+        self.is_resume = old.is_superseded = True
+
+    @property
+    def is_trial(self) -> bool:
+        """It covers only some of a loop's items, so it must not replace a real run's file."""
+        in_a_body = self.entry is not None and self.graph.scopes[self.entry[0]] is not None
+        return self.limit is not None or in_a_body
+
+    def results(self) -> list[Any]:
+        """What left the flow."""
+        if self.root.groups:
+            return self.outputs + GroupOutputs(self.root.groups).values()
+        return self.outputs.copy()
+
+    def runs_of(self, loop: str) -> list[LoopRecord]:
+        """In input order."""
+        if self.graph.scopes[loop] is not None:
+            return [record for record in self.root.with_all_inside() if record.name == loop]
+        inside = [each for _, each in self.root.ordered_insides()]
+        return [run for each in inside for run in list(each.loops.values()) if run.name == loop]
+
+    def counts(self) -> dict[str, StepCounts]:
+        return dict(zip(self.graph.steps, self.tally.by_step(), strict=True))
+
+    def snapshot(
+        self, probed: Callable[[str, int], tuple[int, float | None]] | None = None
+    ) -> Snapshot:
+        """*probed* is that of the run's Watch, if it has one."""
+        status, graph = self.status, self.graph
+        steps = {}
+        for name, counts in self.counts().items():
+            earlier = self.earlier.get(name, _NONE)
+            working, seconds = probed(name, counts.finished) if probed else (0, None)
+            steps[name] = StepState(
+                counts.received,
+                counts.sent,
+                counts.dropped + earlier.dropped,
+                counts.failed,
+                counts.retries,
+                counts.finished + max(0, earlier.finished),
+                working if status == "running" else 0,
+                seconds,
+                self.controls.get(name),
+            )
+        is_over = status in ("ok", "partial")
+        loops = {
+            name: self.totals[name].state(
+                more_runs_may_come=not is_over and graph.scopes[name] is not None
+            )
+            for name in graph.loops
+        }
+        seconds = perf_counter() - self.started if status == "running" else self.seconds
+        return Snapshot(status, seconds, steps, loops, frozenset(self.failed_steps))
+
+    def forget_writes(self, path: Path, *, deep: bool) -> None:
+        for file in self.files.values():
+            file.forget(path, deep=deep)
+
+    def discard(self, record: LoopRecord) -> None:
+        """Take a loop's run out of this run, with all inside it."""
+        self.forget_writes(record.path, deep=True)
+        for inner in record.walk():
+            self.totals[inner.name].remove(inner)
+            self.count_packed(inner, -1)
+
+    def count_packed(self, record: LoopRecord, sign: int) -> None:
+        for (name, column), count in record.packed.totals.items() if record.packed else ():
+            self.totals[name].add_packed(column, sign * count)
+
+    def _work_that_stands(self) -> dict[str, StepCounts]:
+        """What each step in a loop has finished and dropped for good, through all its resumes."""
+        graph, counts = self.graph, self.counts()
+        finished = {name: 0 for name, scope in graph.scopes.items() if scope is not None}
+        dropped = {}
+        for name in finished:
+            own, earlier = counts[name], self.earlier.get(name, _NONE)
+            dropped[name] = earlier.dropped + own.dropped
+            # An item that ended in this step starts again, so the steps before it see it twice.
+            failed = 0 if graph.wires_from(name, "error") else own.failed
+            finished[name] += earlier.finished + own.finished - failed
+            closes = graph.steps[name].role in ("collect", "merge")
+            if again := failed + (0 if closes else own.received - own.finished):
+                for before in _always_before(graph, name):
+                    finished[before] -= again
+        return {name: StepCounts(dropped=dropped[name], finished=n) for name, n in finished.items()}
+
+
+def _always_before(graph: Graph, step: str) -> list[str]:
+    """The steps of the same body that each message to *step* has been through."""
+    scope = graph.scopes[step]
+
+    def is_reached_without(skipped: str) -> bool:
+        links = {name: [] if name == skipped else after for name, after in graph.followers.items()}
+        return step in upstream_first([str(scope)], links)
+
+    inside = [name for name in graph.upstream(step) - {step} if graph.scopes[name] == scope]
+    return [name for name in inside if not is_reached_without(name)]

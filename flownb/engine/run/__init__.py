@@ -1,0 +1,1 @@
+"""How items move: through steps, round loops and into groups."""

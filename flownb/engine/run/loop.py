@@ -1,0 +1,222 @@
+"""The one loop, behind ``each``, ``array_iterator`` and ``array_split``."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Sequence
+from time import perf_counter
+from typing import Any
+
+from flownb.engine.calls.signals import Deferred
+from flownb.engine.concurrency.waiting import Cancelled
+from flownb.engine.define.component import Looping
+from flownb.engine.record.failure import Failed
+from flownb.engine.record.loops import LoopRecord
+from flownb.engine.run.bundles import BundledStep, Bundles
+from flownb.engine.run.item import ItemRun, LoopRun, Send
+from flownb.engine.run.parallel import run_in_parallel
+from flownb.engine.run.step import Fused, WiredStep
+from flownb.engine.sources.base import Feed, Reading, source_in
+from flownb.engine.sources.choose import source_of
+from flownb.engine.values import private_copy
+from flownb.graph.model import CONTROL_PORT
+
+
+class Loop:
+    """A loop step's part of the plan."""
+
+    done: Send | None = None
+    collect: Send | None = None
+    collect_number = 0
+    collect_ends_flow = False  # no step gets its list
+    fused: Fused | None = None
+    bundled: Sequence[BundledStep] = ()
+
+    def __init__(
+        self, step: WiredStep, kind: Looping, *, is_inner: bool, keeps_inputs: bool, awaits: bool
+    ) -> None:
+        self._step, self._kind, self._awaits = step, kind, awaits
+        self._body = step.outlets["out"]
+        self._progress = step.outlets.get(CONTROL_PORT)
+        self._reading = Reading(kind.lazy.text if kind.lazy else "", None, keeps_inputs, is_inner)
+        self.parallel = kind.parallel  # as planned, though a wire may change it
+
+    def run(self, message: Any, at: ItemRun) -> Any:
+        loop = self._run_items(message, at, self._work)
+        if loop is None:
+            return None
+        tally, number = loop.run.tally, self._step.number
+        tally.finished[number] += 1
+        answer = None if self.collect is None else self.collect(self._collected(loop), at)
+        if self.done is not None:
+            tally.sent[number] += 1
+            done = self.done(self._kind.done(loop.record), at)
+            answer = done if answer is None else answer
+        return answer
+
+    def _collected(self, loop: LoopRun) -> Any:
+        record, run = loop.record, loop.run
+        results = record.results()
+        run.tally.received[self.collect_number] += len(results) - 1  # it counts the list itself
+        may_be_resumed = record.failures or (record.insides and run.record.failed_steps)
+        if may_be_resumed and not self.collect_ends_flow:
+            # A resume will send these again, so the next step's edits must not reach them.
+            with contextlib.suppress(TypeError):
+                return private_copy(results)
+        return results
+
+    def run_one(self, send: Send, message: Any, at: ItemRun) -> list[Any]:
+        """Run part of the body for one message from outside. Gives what left the body."""
+
+        def work(feed: Feed, loop: LoopRun) -> None:
+            for index, item in feed:
+                ItemRun(loop, index, item).deliver(send, item)
+
+        loop = self._run_items(message, at, work, [message])
+        return loop.record.results() if loop else []
+
+    def _run_items(
+        self,
+        message: Any,
+        at: ItemRun,
+        work: Callable[[Feed, LoopRun], None],
+        items: list[Any] | None = None,
+    ) -> LoopRun | None:
+        started = perf_counter()
+        try:
+            loop = self._open(message, at, items)
+        except Exception as error:
+            return self._step.fail(error, message, at)  # type: ignore[no-any-return]
+        run, record = loop.run, loop.record
+        source, totals = source_in(record), run.record.totals[record.name]
+        totals.running += 1
+        run.running.add(loop)
+        try:
+            if run.stop.requested:
+                raise Cancelled
+            if loop.parallel == 1:
+                work(source.feed(loop), loop)
+            else:
+                if self.bundled:
+                    loop.bundles = Bundles(self.bundled, loop, source.any_thread_may_read)
+                run_in_parallel(work, source.feed(loop), loop)
+            if loop.collectors:
+                loop.end_holding()
+            if loop.parallel > 1 and not loop.halted:
+                loop.let_outer_collectors_catch_up()
+            record.closed = not (loop.halted or loop.failure or source.error or loop.deferred)
+        finally:
+            run.running.discard(loop)
+            totals.running -= 1
+            source.close()
+            loop.let_go()
+            if not run.stop.abandoned:
+                record.seconds += perf_counter() - started
+                totals.close(record)
+        if loop.failure is not None:
+            raise Failed(loop.failure.passed_up())
+        if loop.halted:
+            raise Cancelled
+        if source.error is not None:
+            return self._step.fail(source.error, message, at)  # type: ignore[no-any-return]
+        if source.reading.limit is not None:  # a trial's items are counted over all the loop's runs
+            left = run.trial_left[self._step.name] = source.reading.limit - len(record.status)
+            at.has_enough = not left
+        if loop.deferred:
+            raise Deferred
+        if source.reading.inner and not source.keeps_inputs and not record.failures:
+            source.let_go(record)
+        if run.resume is not None:
+            run.resume.drop_stale_groups(record)
+        return loop
+
+    def _open(self, message: Any, at: ItemRun, items: list[Any] | None) -> LoopRun:
+        outer, kind, name = at.loop, self._kind, self._step.name
+        run, visit, loops = outer.run, at.visit(self._step.number), at.inside.loops
+        path = (*at.path, visit)
+        old = loops.get(visit)
+        if old is not None and not old.status:
+            run.record.discard(loops.pop(visit))
+            old = None
+        if items is not None:
+            value, context = items, None
+        elif old is not None and self._keeps_its_source(old):
+            value, context = source_in(old).origin, old.context
+        elif run.hooks.source is not None:
+            unpack = functools.partial(kind.unpack, message, at)
+            value, context = run.hooks.source(path, kind.lazy, unpack)
+        else:
+            value, context = kind.unpack(message, at)
+        reading = self._reading
+        if run.record.limit is not None and not reading.inner:
+            reading = reading._replace(limit=run.trial_left.get(name, run.record.limit))
+        made_earlier = kind.lazy.is_name if kind.lazy else value is run.record.message
+        source = source_of(value, reading, was_made_earlier=made_earlier)
+        parent = () if outer.outer is None else (*outer.record.parent, at.index)
+        record = old or LoopRecord(name, path, parent)
+        loop = LoopRun(run, record, at, message, kind.stops, kind.parallel, self._awaits)
+        if old is None:
+            source.start(record)
+            record.source, record.context = source, context
+            loops[visit] = record
+            run.record.totals[name].open(record)
+        if not (old and run.resume) or run.resume.take_over(loop, source, context, loop.parent):
+            run.memo.fresh.add(name)
+        if kind.wraps_items:
+            loop.envelope = kind.envelope(record)
+        if not source.reading.keeps_inputs:
+            loop.packs = True
+        return loop
+
+    def _keeps_its_source(self, old: LoopRecord) -> bool:
+        """A name is looked up again, as a function's is. Other work is not done twice."""
+        lazy, source = self._kind.lazy, source_in(old)
+        same_text = lazy is not None and source.reading.text == lazy.text
+        return bool(lazy and same_text and not lazy.is_name and source.can_go_on(old))
+
+    def _work(self, feed: Feed, loop: LoopRun) -> None:
+        """What each worker does."""
+        run, fused = loop.run, self.fused
+        if fused is None or run.hooks.see_each_hop or loop.parallel != self.parallel:
+            for index, item in feed:
+                if loop.halted:
+                    return
+                self._run_item(loop, index, item)
+            return
+        if run.resume is not None and (loop.record.insides or loop.record.spent):
+            feed = self._untouched(feed, loop)
+        while True:
+            loop.attention = run.watch is not None and run.watch.wants(fused.steps)
+            if loop.halted:
+                loop.attention = True  # for the other workers, whatever was just written
+                break
+            entry = fused.run(feed, loop)
+            if entry is None or loop.halted:
+                break
+            self._run_item(loop, *entry)
+        if loop.bundles is not None:
+            loop.bundles.finish()
+
+    def _untouched(self, feed: Feed, loop: LoopRun) -> Feed:
+        """Fused code knows nothing of what an earlier run left in an item, so it gets none such."""
+        record = loop.record
+        for index, item in feed:
+            if loop.halted:
+                return
+            if index in record.insides or index in record.spent:
+                self._run_item(loop, index, item)
+            else:
+                yield index, item
+
+    def _run_item(self, loop: LoopRun, index: int, item: Any) -> None:
+        loop.run.tally.sent[self._step.number] += 1
+        message = item if loop.envelope is None else loop.envelope(index, item)
+        ItemRun(loop, index, item).deliver(self._body, message)
+        if self._progress is not None:
+            assert loop.outer is not None
+            try:
+                self._progress(loop.record.progress(), loop.outer)
+            except Failed as failed:
+                loop.failure = loop.failure or failed.failure
+                loop.halt()

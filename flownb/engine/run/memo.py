@@ -1,0 +1,78 @@
+"""Remembers the finished steps outside any loop, so that a resume does not repeat them."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Iterator, Sequence
+from typing import Any
+
+from flownb.engine.calls.context import Call, Context
+from flownb.engine.calls.signals import Emit
+from flownb.engine.record.loops import LoopRecord
+from flownb.engine.record.run import RunRecord
+from flownb.engine.record.status import Path
+from flownb.engine.sources.base import source_in
+from flownb.engine.sources.stream import has_ended
+from flownb.engine.values import is_same, private_copy
+
+Remembered = tuple[Any, Sequence[Emit], Any]  # the message, what was emitted, and the result
+
+
+class Memo:
+    __slots__ = ("_calls", "_record", "fresh")
+
+    def __init__(self, record: RunRecord) -> None:
+        self._record = record
+        self._calls: dict[tuple[Path, int], Remembered] = {}
+        self.fresh: set[str] = set()  # the steps and loops that have done new work
+
+    def carry_over(self, old: Memo) -> None:
+        self._calls.update(old._calls)
+
+    def clear(self) -> None:
+        self._calls.clear()
+
+    def copy_for_chain(self, number: int) -> Any:
+        """No chain sees another's edits to the run's message. A resume gets the same copy."""
+        message = self._record.message
+        if isinstance(message, Iterator):
+            return message
+        if ((), number) not in self._calls:
+            self._calls[(), number] = None, (), private_copy(message)
+        return self._calls[(), number][2]
+
+    def call(
+        self, step: str, path: Path, work: Call, emits: bool, message: Any, ctx: Context
+    ) -> Any:
+        key = (path, ctx.visit)
+        if earlier := self._calls.get(key):
+            if self._record.is_resume and self._still_holds(earlier, message, step):
+                ctx.replay(earlier[1])
+                return earlier[2]
+            del self._calls[key]
+        self.fresh.add(step)
+        sent: list[Emit] = []
+        result = work(message, ctx.noting(sent) if emits else ctx)
+        if not ctx.tools.stop.abandoned:
+            self._calls[key] = message, sent, result
+        return result
+
+    def _still_holds(self, earlier: Remembered, message: Any, step: str) -> bool:
+        graph, (old_message, sent, result) = self._record.graph, earlier
+        if any(
+            isinstance(value, Iterator | AsyncIterator) and _is_dead(value, self._record.root)
+            for value in (result, *(entry.value for entry in sent))
+        ):
+            return False
+        redone = graph.upstream(step) & self.fresh
+        if not redone.isdisjoint(graph.loops):
+            return False  # the step may be there for the loop's effects, whatever message it gets
+        return not redone or is_same(old_message, message)
+
+
+def _is_dead(iterator: Any, root: LoopRecord) -> bool:
+    """Whether a remembered iterator can no longer give a resume the items that it needs."""
+    for inside in root.insides.values():
+        for record in inside.loops.values():
+            if (source := source_in(record)).origin is iterator:
+                return not source.can_go_on(record)
+    return has_ended(iterator)

@@ -1,0 +1,149 @@
+"""A step with its wires: its way in, and what becomes of its result or its error."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from types import CoroutineType
+from typing import Any, NamedTuple
+
+from flownb.engine.calls.context import Call, Context
+from flownb.engine.calls.signals import DROP, NOTHING, STEERING, Emit, OutOfTries
+from flownb.engine.calls.validation import describe
+from flownb.engine.concurrency.waiting import Cancelled
+from flownb.engine.define.binding import Binding
+from flownb.engine.record.failure import Failed, Failure, without_engine_frames
+from flownb.engine.run.item import ItemRun, LoopRun, Send
+from flownb.engine.values import IMMUTABLE, private_copy
+from flownb.graph.model import CONTROL_PORT, Step
+
+CALLS_USERS_CODE = True
+
+
+class Fused(NamedTuple):
+    """Steps that are written into one function, as plan/fused.py says."""
+
+    run: Callable[..., Any]
+    steps: frozenset[int]
+
+
+class WiredStep:
+    """It is part of a plan, so whatever it needs of a run comes with the item."""
+
+    def __init__(self, step: Step, number: int) -> None:
+        self.name, self.number = step.name, number
+        self.binding: Binding = step.binding
+        self.outlets: dict[str, Send] = {}
+
+    def receiver(self, call: Call, plain: Callable[[Any], Any] | None = None) -> Send:
+        """The way in for work that is a *call*. *plain* is the same with no context."""
+        number, send, out = self.number, self.send, self.outlets.get("out")
+
+        def receive(message: Any, at: ItemRun) -> Any:
+            run = at.loop.run
+            tally, watch = run.tally, run.watch
+            tally.received[number] += 1
+            probe = None if watch is None else watch.armed.get(number)
+            ctx = None
+            try:
+                if plain is not None and probe is None:
+                    result = plain(message)
+                else:
+                    ctx = Context(at, number, at.visit(number), send, run.tools)
+                    result = call(message, ctx) if probe is None else probe(call, message, ctx)
+            except Exception as error:
+                return self.fail(error, message, at)
+            if run.stop.abandoned:
+                raise Cancelled
+            if out is None or type(result) in STEERING:
+                return self.conclude(result, message, at, bool(ctx and ctx.sent))
+            tally.finished[number] += 1
+            tally.sent[number] += 1
+            return out(result, at)
+
+        return receive
+
+    def conclude(self, result: Any, message: Any, at: ItemRun, has_sent: bool = False) -> Any:
+        """Send on, or drop, what the step's work returned."""
+        run = at.loop.run
+        if type(result) is CoroutineType:
+            try:
+                result = run.tools.workers.awaited(result)
+            except Exception as error:
+                return self.fail(error, message, at)
+        finished = run.tally.finished
+        if result is DROP or result is NOTHING:
+            finished[self.number] += 1
+            if result is DROP and not has_sent:
+                self.drop(at)
+            elif not has_sent:  # a sink has done its work
+                at.reached = True
+            return None
+        port, value = (result.port, result.value) if type(result) is Emit else ("out", result)
+        try:
+            answer = self.send(port, value, at)
+        except Exception as error:
+            return self.fail(error, message, at)
+        except Failed:
+            finished[self.number] += 1
+            raise
+        finished[self.number] += 1
+        return answer
+
+    def send(self, port: str, value: Any, at: ItemRun) -> Any:
+        if port == CONTROL_PORT:
+            at.loop.run.record.controls[self.name] = value
+        outlet = self.outlets.get(port)
+        if outlet is None:
+            return self.binding.check_port(self.name, port, value)
+        if port != CONTROL_PORT:
+            at.loop.run.tally.sent[self.number] += 1
+        return outlet(value, at)
+
+    def copies(self, message: Any, at: ItemRun, count: int) -> list[Any]:
+        """A *message* for each of *count* branches, such that none sees another's edits."""
+        if type(message) in IMMUTABLE:
+            return [message] * count
+        try:
+            # A branch may read the item through its context, so none gets the item itself.
+            last = private_copy(message) if message is at.item else message
+            return [*[private_copy(message) for _ in range(count - 1)], last]
+        except Exception as error:
+            raise Failed(self.failure(error, message, at.loop, at.index)) from None
+
+    def drop(self, at: ItemRun) -> None:
+        tools = at.loop.run.tools
+        tools.tally.dropped[self.number] += 1
+        if tools.listener is not None:
+            tools.tell("drop", self.number, at)
+
+    def failure(self, error: Exception, message: Any, loop: LoopRun, index: int) -> Failure:
+        """Count this step's own error, and make a value of it."""
+        run = loop.run
+        if run.stop.abandoned:
+            raise Cancelled
+        attempts = 1
+        if isinstance(error, OutOfTries):
+            attempts, error = error.attempts, error.error
+        error.__traceback__ = without_engine_frames(error.__traceback__)
+        run.tally.failed[self.number] += 1
+        run.tally.finished[self.number] += 1
+        position = None if loop.outer is None else index
+        parent = loop.record.parent
+        return Failure(self.name, error, message, position, parent, attempts, attempts > 1)
+
+    def fail(self, error: Exception, message: Any, at: ItemRun) -> Any:
+        """Hand this step's own error to its error block, or raise it upstream."""
+        failure = self.failure(error, message, at.loop, at.index)
+        tools = at.loop.run.tools
+        if tools.listener is not None:
+            tools.tell("error", self.number, at, error=failure.error, attempts=failure.attempts)
+        handler = self.outlets.get("error")
+        if handler is None:
+            raise Failed(failure)
+        report = {
+            "error": describe(failure.error),
+            "type": type(failure.error).__name__,
+            "step": self.name,
+            "input": message,
+        }
+        return handler(report, at)

@@ -1,0 +1,132 @@
+"""Where an item leaves fused code, and goes on through the wired steps as any other does."""
+
+from __future__ import annotations
+
+import functools
+from functools import cached_property
+from types import CoroutineType
+from typing import Any
+
+from flownb.engine.calls.context import Call, Context, Tools
+from flownb.engine.calls.work import awaiting, passing_failures_up
+from flownb.engine.options.retry import try_again
+from flownb.engine.options.shaping import put_into
+from flownb.engine.run.bundles import Entry
+from flownb.engine.run.item import ItemRun, LoopRun, Send
+from flownb.engine.run.step import WiredStep
+
+
+def hand_over(outlet: Send, loop: LoopRun, index: int, item: Any, message: Any) -> None:
+    loop.item_run(index, item).deliver(outlet, message)
+
+
+def conclude(
+    step: WiredStep, loop: LoopRun, index: int, item: Any, message: Any, result: Any
+) -> None:
+    loop.run.tally.received[step.number] += 1
+    loop.item_run(index, item).deliver(functools.partial(step.conclude, result), message)
+
+
+def fail_step(
+    step: WiredStep, loop: LoopRun, index: int, item: Any, message: Any, error: Exception
+) -> None:
+    loop.run.tally.received[step.number] += 1
+    loop.item_run(index, item).deliver(functools.partial(step.fail, error), message)
+
+
+def fail_item(
+    step: WiredStep, loop: LoopRun, index: int, item: Any, message: Any, error: Exception
+) -> None:
+    """``fail_step`` for a step with no error block, which needs no ItemRun."""
+    loop.run.tally.received[step.number] += 1
+    loop.fail_item(index, item, step.failure(error, message, loop, index))
+
+
+def holds(verdict: Any, tools: Tools) -> bool:
+    return bool(tools.workers.awaited(verdict) if type(verdict) is CoroutineType else verdict)
+
+
+def go_on_from_call(
+    step: WiredStep, one_try: Call, leg: int, loop: LoopRun, entry: Entry, outcome: Any
+) -> None:
+    """A bundled call has failed. Any further tries are made one by one."""
+    index, item, message, row, given = entry
+    options = step.binding.options
+
+    def rest_of_call(_: Any, ctx: Context) -> Any:
+        if "retry" not in options:
+            raise outcome.error
+        result = try_again(one_try, options["retry"], outcome.error, given, ctx)
+        return result if row is None else put_into(row, options["into"], result)
+
+    loop.run.tally.fused[leg] += 1
+    ItemRun(loop, index, item).deliver(step.receiver(rest_of_call), message)
+
+
+class OptionsContext(Context):
+    """For the options of a function that takes no context. A worker uses one for all its items."""
+
+    __slots__ = ("_loop", "index", "item")
+    index: int
+    item: Any
+
+    def __init__(self, loop: LoopRun, step: int) -> None:
+        self._loop, self.tools = loop, loop.run.tools
+        self.step = self.visit = step
+        self.source = None
+
+    @property
+    def at(self) -> ItemRun:  # type: ignore[override]
+        return ItemRun(self._loop, self.index, self.item)
+
+
+class ItemContext(Context):
+    """Fused code sets the slots itself, as a constructor would cost as much as the step."""
+
+    __slots__ = ("home", "index", "item", "tools")
+    __init__ = object.__init__
+    home: tuple[LoopRun, WiredStep, str]  # the last is the step before
+    index: int
+    item: Any
+    has_emitted = False
+
+    @cached_property
+    def at(self) -> ItemRun:  # type: ignore[override]
+        return ItemRun(self.home[0], self.index, self.item)
+
+    @cached_property
+    def source(self) -> str:  # type: ignore[override]
+        return self.home[2]
+
+    @cached_property
+    def step(self) -> int:  # type: ignore[override]
+        return self.home[1].number
+
+    @cached_property
+    def visit(self) -> int:  # type: ignore[override]
+        return self.step  # no step on a cycle is fused, so this is its only one
+
+    def outlet(self, port: str, value: Any, at: ItemRun) -> Any:
+        self.has_emitted = True
+        return self.home[1].send(port, value, at)
+
+    def conclude(self, message: Any, result: Any, error: BaseException | None = None) -> None:
+        """Go on from a call that has ended, as if the wired step had made it."""
+        loop, step, _ = self.home
+
+        @passing_failures_up
+        @awaiting
+        def outcome(*_: Any) -> Any:
+            if error is not None:
+                raise error
+            return result
+
+        def go_on(message: Any, at: ItemRun) -> Any:
+            try:
+                value = outcome(message, self)
+            except Exception as own:
+                return step.fail(own, message, at)
+            return step.conclude(value, message, at, bool(self.sent))
+
+        loop.run.tally.received[step.number] += 1
+        self.at.deliver(go_on, message)
