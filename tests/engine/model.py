@@ -10,6 +10,9 @@ from dataclasses import dataclass, field
 
 import flownb
 
+SINGLE = ("call", "where", "rescue")  # the stages that send one message at most
+STYLES = ["", "", "", "context", "async", "coroutine", "retry=0", "timeout=30", "rate=1e9"]
+
 
 def roll(*words):
     return zlib.crc32(" ".join(map(str, words)).encode()) >> 3
@@ -46,7 +49,7 @@ def random_stages(random, names, kinds, depth, batches):
             stages.append(random_loop(random, names, depth + 1, batches))
             continue
         stage = Stage(kind, f"s{next(names)}", random.randint(1, 4))
-        stage.style = random.choice(["", "", "", "context", "async", "retry=0", "timeout=30"])
+        stage.style = random.choice(STYLES)
         if kind in ("route", "fork"):
             inner = ["call", "where"] + ["split"] * (kind == "route") + ["loop"] * (depth < 1)
             stage.blocks = [random_stages(random, names, inner, depth + 1, batches) for _ in "ab"]
@@ -103,6 +106,14 @@ def walk(stages, message, breaks):
         yield from walk(stages[1:], each, breaks)
 
 
+class Lookup:
+    def __init__(self, function):
+        self._function = function
+
+    def __getitem__(self, key):
+        return self._function(key)
+
+
 class Program:
     """The same flow as text and functions. *hook* is called before each piece of work."""
 
@@ -143,6 +154,11 @@ class Program:
         def with_context(message, ctx: flownb.Context):
             return work(message)
 
+        coroutines = Lookup(awaiting)
+
+        def with_no_call(message):
+            return coroutines[message]
+
         def split(message):
             yield from parts_of(stage, message)
 
@@ -155,7 +171,8 @@ class Program:
             return message
 
         if stage.kind == "call":
-            function = {"async": awaiting, "context": with_context}.get(stage.style, work)
+            styles = {"async": awaiting, "context": with_context, "coroutine": with_no_call}
+            function = styles.get(stage.style, work)
             self.step_of[name] = step = define(function)
             return [step + (f" with {stage.style}" if "=" in stage.style else "")]
         if stage.kind == "where":
@@ -188,3 +205,44 @@ class Program:
             "merge",
             define(lambda m: f"{m['whole']}({roll(m['inner'])})"),
         ]
+
+
+class JoinedProgram(Program):
+    """Two loops whose results are joined, and then a random body.
+
+    Equal keys meet in the order that they come, which a failure changes, unless it *has_own_keys*.
+    """
+
+    def __init__(self, random, top, hook, has_own_keys=False):
+        names = itertools.count()
+        self._loops = [random_loop(random, names, depth=1, batches=False) for _ in "ab"]
+        for loop in self._loops:
+            kept = [stage for stage in loop.blocks[0] if not has_own_keys or stage.kind in SINGLE]
+            loop.blocks[0] = kept[: random.randrange(3)]
+        self._after = random_stages(random, names, SINGLE, 2, False)
+        self._top, self._keys = top, not has_own_keys and random.choice([3, top, 3 * top])
+        super().__init__(self._loops[0], top, hook)
+        lines = []
+        for port, loop in zip("ab", self._loops, strict=True):
+            source = self._define(lambda loop=loop, port=port: self._source(loop, port, top))
+            head, *body, _ = self._loop(loop, f"{source}(), ")
+            lines += [head, *body, f"    {port} = str", "---"]
+        lines += [f'join(on={self._define(self._key)}, ports=["a", "b"])']
+        lines += [self._define(lambda pair: f"{pair['a']}+{pair['b']}")]
+        lines += [line for stage in self._after for line in self._stage(stage)]
+        self.text = "\n".join([*lines, "a -> join.a", "b -> join.b"])
+
+    def _key(self, message):
+        return roll(message) % self._keys if self._keys else message[1 : message.index("]")]
+
+    def expected(self, breaks):
+        left, right = (
+            interpret(*side, breaks, self._top) for side in zip(self._loops, "ab", strict=True)
+        )
+        results = []
+        for message in left:
+            partner = next((each for each in right if self._key(each) == self._key(message)), None)
+            if partner is not None:
+                right.remove(partner)
+                results += walk(self._after, f"{message}+{partner}", breaks)
+        return results

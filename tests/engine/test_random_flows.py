@@ -12,10 +12,12 @@ from random import Random
 import pytest
 
 from flownb import Flow, FlowError
-from tests.engine.model import BrokenError, Program, interpret, random_loop, roll
+from tests.engine.model import BrokenError, JoinedProgram, Program, interpret, random_loop, roll
 
 SEEDS = range(int(os.environ.get("FLOWNB_SEEDS", "150")))
 TOP = 12
+LONG_TOP = 70  # a watched run looks at the first items one by one, and not at the rest
+WAYS = ("plain", "watched", "durable")
 
 
 def never(name, message):
@@ -31,6 +33,14 @@ def no_thread_left_behind():
         assert not thread.is_alive()
 
 
+def starter(program, way, text=None, **names):
+    """A flow, and what starts it in that way."""
+    flow = Flow.parse(text or program.text, {**program.names, **names})
+    if way == "watched":  # as a canvas does
+        flow.watchers.append(lambda: flow.last.snapshot())
+    return flow, functools.partial(flow.run, durable=way == "durable")
+
+
 def check_tables(run):
     done, items = run.done, run.items
     assert (done.total == done.ok + done.dropped + done.failed + done.pending).all()
@@ -39,7 +49,7 @@ def check_tables(run):
         states = run.snapshot().loops.values()
         assert sum(getattr(state, status) for state in states) == done[status].sum()
     if run.status in ("ok", "partial"):
-        assert done.pending[0] == 0
+        assert done.pending[done.parent == ()].sum() == 0
         assert (done.failed.sum() > 0) == (run.status == "partial") == (len(run.errors) > 0)
 
 
@@ -66,15 +76,41 @@ def test_failures_cost_only_their_own_items(seed):
             raise BrokenError
 
     program = Program(loop, TOP, hook)
-    flow = Flow.parse(program.text, program.names)
-    try:
-        expected = interpret(loop, "m", breaks, TOP)
-    except BrokenError:
-        with pytest.raises(FlowError):
-            flow.run()
-    else:
-        assert flow.run().value == expected
-    check_tables(flow.last)
+    for way in WAYS:
+        flow, start = starter(program, way)
+        try:
+            expected = interpret(loop, "m", breaks, TOP)
+        except BrokenError:
+            with pytest.raises(FlowError):
+                start()
+        else:
+            assert start().value == expected, way
+        check_tables(flow.last)
+
+
+def tables_of(run):
+    return run.nodes.to_dict(), run.items.status.tolist(), run.outputs().to_dict("split")
+
+
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 3])
+def test_watching_or_storing_a_run_changes_nothing(seed):
+    loop = random_loop(Random(seed + 20_000), itertools.count(), depth=1)
+    program = Program(loop, LONG_TOP, never)
+    plain, *others = runs = [starter(program, way)[1]() for way in WAYS]
+    assert [run.value for run in runs] == [interpret(loop, "m", never, LONG_TOP)] * 3
+    assert [tables_of(run) for run in others] == [tables_of(plain)] * 2
+
+
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 3])
+def test_a_join_gives_the_same_in_each_way(seed):
+    program = JoinedProgram(Random(seed), LONG_TOP, never)
+    plain, *others = runs = [starter(program, way)[1]() for way in WAYS]
+    assert [results_of(run) for run in runs] == [program.expected(never)] * 3
+    assert [tables_of(run) for run in others] == [tables_of(plain)] * 2
+
+
+def results_of(run):
+    return list(run.outputs().get("value", ()))
 
 
 class Trouble:
@@ -96,8 +132,7 @@ class Trouble:
             raise BrokenError
 
 
-def run_to_the_end(flow, after_each, durable=False):
-    go = functools.partial(flow.run, durable=durable)
+def run_to_the_end(flow, go, after_each=lambda run: None):
     for _ in range(300):
         with contextlib.suppress(FlowError, KeyboardInterrupt):
             go()
@@ -119,7 +154,7 @@ def test_resuming_gives_the_undisturbed_result(seed):
         inner.on_error = "stop"
     trouble = Trouble(random, failing=True)
     program = Program(loop, TOP, trouble)
-    flow = Flow.parse(program.text, program.names)
+    flow, start = starter(program, WAYS[seed % 2])
     finished = set()
 
     def nothing_finished_ran_again(run):
@@ -129,7 +164,7 @@ def test_resuming_gives_the_undisturbed_result(seed):
         trouble.calls.clear()
         finished.update(settled_work(run))
 
-    run = run_to_the_end(flow, nothing_finished_ran_again)
+    run = run_to_the_end(flow, start, nothing_finished_ran_again)
     assert run.value == interpret(loop, "m", never, TOP)
 
 
@@ -140,7 +175,7 @@ def test_resuming_goes_back_into_partial_loops_and_completes_the_file(seed, tmp_
     program = Program(loop, TOP, Trouble(random, failing=True))
     path = tmp_path / "out.json"
     text = program.text.removesuffix("collect") + "    write(path)" if seed % 2 else program.text
-    run = run_to_the_end(Flow.parse(text, {**program.names, "path": path}), lambda run: None)
+    run = run_to_the_end(*starter(program, WAYS[seed // 2 % 2], text, path=path))
     results = json.loads(path.read_text()) if seed % 2 else run.value
     assert results == interpret(loop, "m", never, TOP)
 
@@ -150,5 +185,13 @@ def test_a_durable_run_gives_the_undisturbed_result(seed):
     random = Random(seed + 10_000)
     loop = random_loop(random, itertools.count())
     program = Program(loop, TOP, Trouble(random, failing=True))
-    run = run_to_the_end(Flow.parse(program.text, program.names), lambda run: None, durable=True)
+    run = run_to_the_end(*starter(program, "durable"))
     assert run.value == interpret(loop, "m", never, TOP)
+
+
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 2])
+def test_a_resumed_join_uses_each_message_once(seed):
+    random = Random(seed + 30_000)
+    program = JoinedProgram(random, TOP, Trouble(random, failing=True), has_own_keys=True)
+    run = run_to_the_end(*starter(program, WAYS[seed % 3]))
+    assert results_of(run) == program.expected(never)
