@@ -2,18 +2,24 @@ import math
 
 import pytest
 
+from flownb import DefinitionError, evaluate
 from flownb.expressions import (
     ExpressionError,
     TemplateSyntaxError,
     compile_template,
     has_expression,
-    limits,
 )
 
 
 def nested(shape, times, core="$"):
     for _ in range(times):
         core = shape.replace("#", core)
+    return core
+
+
+def in_lists(depth, core=1):
+    for _ in range(depth):
+        core = [core]
     return core
 
 
@@ -40,19 +46,70 @@ def test_large_results_below_the_limits_are_exact(value):
 
 
 @pytest.mark.parametrize(
-    "expression", ["$.s + $.s", "b64encode($.s)", "split($.s, '')", "$..*..*", "$.xs[?($.xs[@:])]"]
+    ("template_of", "most", "result", "words"),
+    [
+        (lambda count: "{{'" + "a" * (count - 2) + "'}}", 10_000, "a" * 9_998, "10,000 characters"),
+        (lambda count: "{{" + nested("abs(#)", count, "1") + "}}", 90, 1, "90 levels"),
+        (lambda count: "{{" + nested("$[#]", count, "0") + "}}", 15, 0, "15 levels"),
+        (lambda count: in_lists(count, "{{$[0]}}"), 100, in_lists(100, 0), "100 levels"),
+    ],
+    ids=["characters", "nesting", "square brackets", "a template's nesting"],
 )
-def test_growth_is_measured(value, monkeypatch, expression):
-    monkeypatch.setattr(limits, "TEXT_LENGTH", 100)
-    monkeypatch.setattr(limits, "LIST_LENGTH", 50)
-    with pytest.raises(ExpressionError, match=r"100 characters|50 (parts|values)"):
-        value(expression, {"s": "a" * 90, "xs": list(range(20))})
+def test_the_most_is_evaluated_and_one_more_is_refused(template_of, most, result, words):
+    assert evaluate(template_of(most), [0]) == result
+    with pytest.raises(DefinitionError, match=words):
+        evaluate(template_of(most + 1), [0])
+
+
+@pytest.mark.parametrize(
+    ("expression", "result"),
+    [("$[0]..a", []), ("$[0] == $[1]", True), ("string($[0])", nested("[#]", 200, "1"))],
+    ids=["searched", "compared", "written"],
+)
+def test_data_may_nest_200_levels(value, expression, result):
+    assert value(expression, [in_lists(200), in_lists(200)]) == result
+    with pytest.raises(ExpressionError, match="200 levels"):
+        value(expression, [in_lists(202), in_lists(202)])
+
+
+def test_a_whole_number_may_have_about_4_000_digits(value):
+    assert value("10 ** $", 3_999) == 10**3_999
+    with pytest.raises(ExpressionError, match="4,000 digits"):
+        value("10 ** $", 4_001)
+
+
+@pytest.mark.parametrize(
+    ("expression", "longest"),
+    [
+        ("$ + $", 25_000_000),
+        ("b64encode($)", 37_500_000),
+        ("replace($, 'a', 'aaaaaaaaaa')", 5_000_000),
+    ],
+)
+def test_text_may_grow_to_50_million_characters(value, expression, longest):
+    assert len(value(expression, "a" * longest)) == 50_000_000
+    with pytest.raises(ExpressionError, match="50,000,000 characters"):
+        value(expression, "a" * (longest + 1))
+
+
+@pytest.mark.parametrize(("expression", "one"), [("split($, '')", "a"), ("$[*]", [0])])
+def test_5_million_values_may_be_split_off_or_visited(value, expression, one):
+    assert len(value(expression, one * 5_000_000)) == 5_000_000
+    with pytest.raises(ExpressionError, match=r"5,000,000 (parts|values)"):
+        value(expression, one * 5_000_001)
+
+
+@pytest.mark.parametrize(("expression", "count"), [("$[?($[@:])]", 2_500), ("$..*", 5_000_001)])
+def test_filters_and_descents_count_their_visits(value, expression, count):
+    with pytest.raises(ExpressionError, match="5,000,000 values"):
+        value(expression, [0] * count)
 
 
 def test_a_pattern_cannot_run_away(value):
     assert value("$ =~ '^(a+)+$'", "a" * 100_000 + "!") is False
     with pytest.raises(TemplateSyntaxError, match="bad regular expression"):
         value("$ =~ '((a{1000}){1000}){1000}'")
+    assert value("$ =~ $", "a" * 10_000) is True
     with pytest.raises(ExpressionError, match="10,000 characters"):
         value("$ =~ $", "a" * 10_001)
 

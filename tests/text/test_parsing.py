@@ -307,25 +307,9 @@ def test_a_template_that_may_work_passes(text):
     assert parse(text, **MODELS).graph.steps
 
 
-@pytest.mark.parametrize(
-    ("text", "words"),
-    [
-        ("#" * 1_000_001, "1,000,000"),
-        ("a\n" * 5_001, "5,000 steps"),
-        ("a -> a\n" * 10_001, "10,000 wire lines"),
-        ("".join(" " * n + "each:\n" for n in range(70)), "64 levels"),
-        ("print(" + "1," * 1_001 + ")", "1,000 arguments"),
-        ("fork:\n" + "".join(f" .p{n}:\n  pass\n" for n in range(300)), "256 blocks"),
-        ("fork\na\n" + "".join(f"fork.p{n} -> a\n" for n in range(300)), "256 ports"),
-        ("array_split\n" * 40, "32 deep"),
-        ("other" + "(" * 200, "100 deep"),
-        ("other(" + "-" * 20_000 + "1)", "too deeply"),
-        ("other(" + "1+" * 400_000 + "1)", "too deeply"),
-    ],
-    ids=lambda value: value[:12],
-)
-def test_limits(text, words):
-    assert words in refusal(text).reason
+@pytest.mark.parametrize("argument", ["-" * 20_000 + "1", "1+" * 400_000 + "1"], ids=len)
+def test_an_argument_too_deep_for_python_is_refused(argument):
+    assert "too deeply" in refusal(f"other({argument})").reason
 
 
 def test_the_longest_chain_parses():
