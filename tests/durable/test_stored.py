@@ -7,7 +7,6 @@ import pytest
 
 import flownb
 from flownb.durable import delete_runs, stored_runs
-from flownb.durable.database import FORMAT
 from flownb.stored import open_run
 from tests.durable.support import Calls, fails, parse
 
@@ -151,7 +150,8 @@ def test_a_newer_format_is_left_alone(tmp_path):
     run_id = failed_run(Calls(bad=[2])).id
     (path,) = tmp_path.rglob("*.sqlite")
     with contextlib.closing(sqlite3.connect(path)) as database:
-        database.execute(f"PRAGMA user_version = {FORMAT + 1}")
+        (current,) = database.execute("PRAGMA user_version").fetchone()
+        database.execute(f"PRAGMA user_version = {current + 1}")
     before = path.read_bytes()
     fails(parse(LOOP, step=str).resume, "Upgrade flownb")
     assert (stored_runs()[0]["status"], path.read_bytes()) == ("unreadable", before)

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flownb.files.reading import BadRecord, ReadError, errors, read
+from flownb.files.reading import BadRecord, ReadError, read
 from tests.files.test_read_sources import Trickle, outcome
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
@@ -208,7 +208,7 @@ def test_nesting_has_an_exact_limit():
     def nested(depth):
         return b"[" * depth + b"]" * depth
 
-    fits, too_deep = nested(errors.MAX_DEPTH), nested(errors.MAX_DEPTH + 1)
+    fits, too_deep = nested(500), nested(501)
     assert outcome(read(b"[%b, %b]" % (fits, too_deep))) == [json.loads(fits), "STOP"]
     lines = read(b'%b\n"\n%b\n1' % (fits, too_deep), format="jsonl")
     assert outcome(lines) == [json.loads(fits), "BAD", "BAD", 1]

@@ -1,10 +1,13 @@
 import gzip
 import marshal
+import os
+import time
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
-from flownb.files.reading import ReadError, read, sources
+from flownb.files.reading import ReadError, read
 from tests.files.test_read_sources import Trickle, parquet
 
 
@@ -71,12 +74,21 @@ def test_only_what_was_handed_out_counts(tmp_path):
 
 
 def test_an_untouched_file_is_not_read_again(tmp_path, monkeypatch):
-    monkeypatch.setattr(sources, "_SETTLED_SECONDS", -1)
+    now, opened, real_open = time.time, [], Path.open
+    monkeypatch.setattr(time, "time", lambda: now() + 60)  # a new file's times prove nothing
     path = tmp_path / "a.json"
     path.write_text("[1]")
     stamp = stamp_of(read(path))
-    monkeypatch.setattr(sources.PathSource, "blocks", None)
+    monkeypatch.setattr(
+        Path,
+        "open",
+        lambda file, *how, **more: opened.append(file) or real_open(file, *how, **more),
+    )
     assert read(path).continues(stamp)
+    assert path not in opened
+    os.utime(path, (0, 0))
+    assert read(path).continues(stamp)
+    assert path in opened
 
 
 def test_other_options_or_a_used_stream_do_not_continue():

@@ -5,6 +5,7 @@ import os
 import random
 import subprocess
 import sys
+import tempfile
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -229,15 +230,22 @@ os.kill(os.getpid(), 9)
 
 
 @pytest.mark.filterwarnings("error")
-def test_closing_or_dropping_it_frees_the_spool(path):
+def test_closing_or_dropping_it_frees_the_spool(path, monkeypatch):
+    spools, make = [], tempfile.TemporaryFile
+
+    def make_and_note(**how):
+        spools.append(make(**how))
+        return spools[-1]
+
+    monkeypatch.setattr(tempfile, "TemporaryFile", make_and_note)
     gc.collect()
     closed, dropped = OrderedFile(path), OrderedFile(path)
     dropped.put((0,), 1)
     dropped.publish()
-    spools = [file._store._file for file in (closed, dropped)]
+    assert sum(not spool.closed for spool in spools) == 2
     closed.close()
     del dropped
-    assert [spool.closed for spool in spools] == [True, True]
+    assert all(spool.closed for spool in spools)
     with pytest.raises(ValueError, match="closed"):
         closed.put((0,), 1)
     with pytest.raises(ValueError, match="closed"):
