@@ -1,5 +1,7 @@
 import dataclasses
 import json
+import subprocess
+import sys
 from collections import namedtuple
 from urllib.parse import quote
 
@@ -9,15 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
-from flownb import masking
 from flownb.masking import mask, mask_text, remember_secret
-from flownb.masking.values import CUT
-
-
-@pytest.fixture(autouse=True)
-def no_secrets_yet(monkeypatch):
-    monkeypatch.setattr(masking.remembered, "_secrets", masking.remembered._Secrets())
-
 
 CREDENTIALS = """password Password PGPASSWORD db_pass password2 password_hash token accessToken
     X-Auth-Token api_key apiKey APIKey X-API-Key apikey Authorization Proxy-Authorization cookie
@@ -94,7 +88,7 @@ def test_what_is_too_big_to_check_is_cut_not_shown():
     secret = {"password": "hunter2"}
     cyclic = dict(secret)
     cyclic["self"] = cyclic
-    assert mask(cyclic) == {"password": "***", "self": CUT}
+    assert mask(cyclic) == {"password": "***", "self": "… (not shown)"}
     deep = wide = secret
     for _ in range(5000):
         deep = [deep]
@@ -102,7 +96,7 @@ def test_what_is_too_big_to_check_is_cut_not_shown():
         wide = [wide, wide]
     for value in deep, wide, [*range(200_000), secret], "x" * 3_000_000 + " password=hunter2":
         shown = repr(mask(value))
-        assert CUT in shown
+        assert "… (not shown)" in shown
         assert "hunter2" not in shown
 
 
@@ -162,10 +156,16 @@ def test_a_remembered_secret_is_hidden_however_it_is_spelt():
 
 
 def test_secrets_in_use_outlast_the_rest():
-    for number in range(5000):
-        remember_secret("the-steady-one")
-        remember_secret(f"passing-{number:05}")
-    assert mask_text("the-steady-one passing-04999 passing-00000") == "*** *** passing-00000"
+    code = """
+from flownb.masking import mask_text, remember_secret
+for number in range(5000):
+    remember_secret("the-steady-one")
+    remember_secret(f"passing-{number:05}")
+print(mask_text("the-steady-one passing-04999 passing-00000"))
+"""
+    # In a process of its own, as every later test would have to search for so many.
+    said = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert said == "*** *** passing-00000\n"
 
 
 @settings(derandomize=True, database=None, deadline=None)

@@ -17,14 +17,6 @@ from flownb.steps import registry
 MANUAL = Path(__file__).parents[2] / "docs" / "components.md"
 
 
-@pytest.fixture(autouse=True)
-def own_registry():
-    before = set(registry._registered) | set(registry.BUILT_IN_MODULES)
-    yield
-    for name in set(registry._registered) - before:
-        del registry._registered[name]
-
-
 class Order(BaseModel):
     id: int
     amount: float = 0
@@ -32,7 +24,7 @@ class Order(BaseModel):
 
 @pytest.fixture
 def events():
-    """What happens to the component ``price_list``, which this registers."""
+    """What happens to ``price_list``. It stays registered, so other tests avoid that name."""
     events = []
 
     @flownb.register
@@ -118,7 +110,6 @@ def test_ports_have_sides_and_json_schemas(events):
 
 
 def test_settings_decide_the_ports():
-    @flownb.register
     class SortBy(Component):
         class Settings(BaseModel):
             kinds: list[str]
@@ -131,10 +122,10 @@ def test_settings_decide_the_ports():
             return Emit(message, 1)
 
     text = "sort_by(kinds):\n    .cat:\n        map('purr')"
-    flow = parse(text, kinds=["cat", "dog"])
+    flow = parse(text, sort_by=SortBy, kinds=["cat", "dog"])
     assert flow.run("cat").value == "purr"
     with pytest.raises(DefinitionError, match="Did you mean 'cats'"):
-        parse(text, kinds=["cats"])
+        parse(text, sort_by=SortBy, kinds=["cats"])
     with pytest.raises(FlowError, match="fish"):
         flow.run("fish")
     flow.send("sort_by._settings", {"kinds": ["cat", "dog", "fish"]})
@@ -142,7 +133,6 @@ def test_settings_decide_the_ports():
 
 
 def test_each_step_has_its_own_instance():
-    @flownb.register
     class Tally(Component):
         total = 0
 
@@ -151,8 +141,8 @@ def test_each_step_has_its_own_instance():
             return self.total
 
     text = "each([1, 1, 1]):\n    tally\n    tally\ncollect"
-    assert parse(text).run().value == [1, 3, 6]
-    assert parse(text).run().value == [1, 3, 6]
+    assert parse(text, tally=Tally).run().value == [1, 3, 6]
+    assert parse(text, tally=Tally).run().value == [1, 3, 6]
 
 
 def test_messages_are_validated_into_the_ports_type(events):
@@ -191,13 +181,12 @@ def test_an_unknown_name_in_the_text(events, text, nearest):
 
 
 def test_an_unknown_port_at_run_time(events):
-    @flownb.register
     class Slip(Component):
         def handle(self, ctx, port, message):
             ctx.emit("outt", message)
 
     with pytest.raises(FlowError, match=r"'outt'.*'out'"):
-        parse("slip").run()
+        parse("slip", slip=Slip).run()
     with pytest.raises(Exception, match=r"'refnud'.*'refund'"):
         parse("price_list").send("price_list.refnud", [])
 
@@ -276,13 +265,12 @@ def test_a_press_goes_in_and_state_comes_out(events):
 
 
 def test_showing_state_does_not_swallow_the_result():
-    @flownb.register
     class Shows(Component):
         def handle(self, ctx, port, message):
             ctx.emit("_control", "busy")
             return message + 1
 
-    assert parse("shows").run(1).value == 2
+    assert parse("shows", shows=Shows).run(1).value == 2
 
 
 @pytest.mark.parametrize("parallel", [False, 2])
@@ -368,12 +356,11 @@ def test_a_wire_retries_the_copy_on_that_mark_and_its_own_retry_does_not(iterate
 def test_emit_returns_the_downstream_result():
     results = []
 
-    @flownb.register
     class Asks(Component):
         def handle(self, ctx, port, message):
             results.append(ctx.emit("out", message))
 
-    parse("asks\nmap('{{$ + 1}}')\nmap('{{$ * 10}}')").run(1)
+    parse("asks\nmap('{{$ + 1}}')\nmap('{{$ * 10}}')", asks=Asks).run(1)
     assert results == [20]
 
 

@@ -25,9 +25,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from pydantic import SecretStr
 
-from flownb import DefinitionError, Flow, FlowError, Permanent, Retryable, masking
-
-SECRET = "s3cr3t-Value/42"
+from flownb import DefinitionError, Flow, FlowError, Permanent, Retryable
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -105,9 +103,14 @@ def other():
         yield server
 
 
+@pytest.fixture
+def secret():
+    """A new one, as one that an earlier test has sent would be hidden by its value already."""
+    return f"s3cr3t-Value/{uuid.uuid4().hex}"
+
+
 @pytest.fixture(autouse=True)
-def nothing_inherited(monkeypatch):
-    monkeypatch.setattr(masking.remembered, "_secrets", masking.remembered._Secrets())
+def no_proxy(monkeypatch):
     monkeypatch.setenv("no_proxy", "*")
 
 
@@ -218,6 +221,12 @@ def test_a_value_cannot_change_the_host(server, other):
         assert isinstance(failure(url, {**message, "value": value}), Permanent)
     fetch("http://{{$.value}}:pw@{{$.host}}/", {**message, "value": f"{other.host}/"})
     assert (len(server.seen), other.seen) == (1, [])
+
+
+def test_a_url_may_have_65_536_characters(server):
+    longest = f"{server.url}/".ljust(65_536, "a")
+    assert fetch("{{$}}", longest) == {"target": longest.removeprefix(server.url)}
+    assert_error(failure("{{$}}", longest + "a"), Permanent, "65,536 characters")
 
 
 def test_an_expression_at_the_start_is_the_base(server):
@@ -383,6 +392,12 @@ def test_the_size_limit(server):
     assert_error(failure(server.answer("/", 200, "[" * 100_000)), Permanent, "nested too deeply")
 
 
+def test_a_reply_may_take_50_million_bytes_unless_told(server):
+    assert len(fetch(server.answer("/", 200, b"x" * 50_000_000))) == 50_000_000
+    error = failure(server.answer("/", 200, b"x" * 50_000_001))
+    assert_error(error, Permanent, "more than 50,000,000 bytes")
+
+
 @pytest.mark.parametrize(
     ("encoding", "pack"), [("gzip", gzip.compress), ("deflate", zlib.compress)]
 )
@@ -414,6 +429,16 @@ def test_two_hundred_at_once_on_kept_connections(server, first):
     run = Flow.parse(text, {"url": server.url + "/?n={{$}}", "arrive": arrive}).run()
     assert run.value == [{"target": f"/?n={n}"} for n in range(400)]
     assert len(server.connections) == 200
+
+
+def test_a_step_keeps_256_idle_connections(server):
+    together = threading.Barrier(257, timeout=30)
+    server.routes["/"] = lambda handler: (together.wait(), handler.echo())
+    flow = Flow.parse("each(range(257), parallel=257):\n    http_request(url)", {"url": server.url})
+    flow.run()
+    assert server.closed.wait(30)
+    flow.run()
+    assert len(server.connections) == 257 + 1
 
 
 def test_connections_close_with_the_flow(server):
@@ -478,25 +503,32 @@ def test_httpx_loads_with_the_first_request_step():
 @pytest.mark.parametrize(
     ("status", "method", "body"), [(302, "GET", b""), (303, "GET", b""), (307, "POST", b"[1]")]
 )
-def test_a_redirect_in_the_same_origin(server, status, method, body):
+def test_a_redirect_in_the_same_origin(server, secret, status, method, body):
     url = server.answer("/a/old", status, "", {"Location": "new?x=1"})
-    assert fetch(url, headers={"Authorization": SECRET}, json=[1]) == {"target": "/a/new?x=1"}
+    assert fetch(url, headers={"Authorization": secret}, json=[1]) == {"target": "/a/new?x=1"}
     last = server.seen[-1]
-    assert (last.method, last.body, last.headers["authorization"]) == (method, body, SECRET)
+    assert (last.method, last.body, last.headers["authorization"]) == (method, body, secret)
 
 
-def test_no_credential_follows_a_redirect_to_another_origin(server, other):
+def test_no_credential_follows_a_redirect_to_another_origin(server, other, secret):
     def forward(handler):
         handler.reply(307, "", {"Location": other.url + handler.path + "&sig=theirs"})
 
     server.routes["/"] = forward
-    headers = {"Cookie": f"a={SECRET}", "X-Unheard-Of": SECRET, "Accept": "text/csv"}
+    headers = {"Cookie": f"a={secret}", "X-Unheard-Of": secret, "Accept": "text/csv"}
     url = f"http://me:pw@{server.host}/?page=2"
-    value = fetch(url, params={"api_key": SECRET}, headers=headers)
+    value = fetch(url, params={"api_key": secret}, headers=headers)
     assert value == {"target": "/?page=2&sig=theirs"}
     assert set(other.seen[0].headers) == {"host", "accept", "accept-encoding", "user-agent"}
     assert_error(failure(url, json={"password": "pw"}), Permanent, "may not see its credentials")
     assert len(other.seen) == 1
+
+
+def test_ten_redirects_are_followed(server):
+    for left in range(1, 12):
+        server.answer(f"/{left}", 302, "", {"Location": f"/{left - 1}"})
+    assert fetch(server.url + "/10") == {"target": "/0"}
+    assert_error(failure(server.url + "/11"), Permanent, "10 times")
 
 
 def test_redirects_that_lead_nowhere(server):
@@ -507,43 +539,77 @@ def test_redirects_that_lead_nowhere(server):
 
 # Credentials
 
-BASIC = base64.b64encode(f"me:{SECRET}".encode()).decode()
 WAYS_TO_SEND = [
-    f'url, headers={{"Authorization": "Bearer {SECRET}"}}',
-    f'url, headers={{"Authorization": "Basic {BASIC}"}}',
-    f'url, headers={{"X-Vendor-Key": "{SECRET}"}}',
-    f'url, headers={{"Cookie": "theme=dark; session={SECRET}"}}',
+    'url, headers={"Authorization": "Bearer <secret>"}',
+    'url, headers={"Authorization": "Basic <basic>"}',
+    'url, headers={"X-Vendor-Key": "<secret>"}',
+    'url, headers={"Cookie": "theme=dark; session=<secret>"}',
     'url, headers={"X-Api-Key": "{{$.note}}"}',
-    f'url, params={{"key": "{SECRET}"}}',
-    f'url + "/?access_token={SECRET}"',
+    'url, params={"key": "<secret>"}',
+    'url + "/?access_token=<secret>"',
     '"http://me:{{$.note}}@" + host',
-    f'url, json={{"login": {{"password": "{SECRET}"}}}}',
+    'url, json={"login": {"password": "<secret>"}}',
     'url, headers={"X-Unheard-Of": wrapped}',
     'url, json={"unheard_of": wrapped}',
 ]
 
 
 @pytest.mark.parametrize("arguments", WAYS_TO_SEND, ids=range(len(WAYS_TO_SEND)))
-def test_credentials_show_nowhere(server, arguments, caplog):
+def test_credentials_show_nowhere(server, secret, arguments, caplog):
+    basic = base64.b64encode(f"me:{secret}".encode()).decode()
+    arguments = arguments.replace("<secret>", secret).replace("<basic>", basic)
+
     def refuse(handler):
-        said = f"{SECRET} is wrong in {server.seen[-1]}"
+        said = f"{secret} is wrong in {server.seen[-1]}"
         handler.reply(401, said, {"Location": handler.path})
 
     server.routes["/"] = refuse
     caplog.set_level(logging.DEBUG)
-    names = {"url": server.url, "host": server.host, "wrapped": SecretStr(SECRET)}
+    names = {"url": server.url, "host": server.host, "wrapped": SecretStr(secret)}
     flow = Flow.parse(
-        f"each(rows):\n    http_request({arguments})", {**names, "rows": [{"note": SECRET}]}
+        f"each(rows):\n    http_request({arguments})", {**names, "rows": [{"note": secret}]}
     )
     before = flow.to_svg()
     with pytest.raises(FlowError, match="401") as caught:
         flow.run()
-    assert SECRET in unquote(str(server.seen[0])) or BASIC in str(server.seen[0])
+    assert secret in unquote(str(server.seen[0])) or basic in str(server.seen[0])
     assert caught.value.__cause__.__context__ is None
     shown = [before, flow.to_svg(), flow.to_mermaid(), caplog.text, flow.last.errors.to_csv()]
     shown += [repr(flow), repr(flow.last), flow.last.items.to_csv()]
     shown += traceback.format_exception(caught.value)
-    assert [text for text in shown if "s3cr3t" in text or BASIC in text] == []
+    assert [text for text in shown if "s3cr3t" in text or basic in text] == []
+
+
+SEND_THEN_COMPLAIN = """
+import json, sys
+from flownb import Flow
+
+def complain(text):
+    raise ValueError(f"<{text}>")
+
+url, secrets = json.load(sys.stdin)
+Flow.parse('each:\\n  http_request(url, headers={"X-Api-Key": "{{$}}"})', globals()).run(secrets)
+run = Flow.parse('each(on_error="continue"):\\n  complain', globals()).run(secrets)
+print(json.dumps([message == "<***>" for message in run.errors["message"]]))
+"""
+
+
+def hidden_later(server, secrets):
+    """Whether another step's error hides each, in a process that has sent these and no others."""
+    command = [sys.executable, "-c", SEND_THEN_COMPLAIN]
+    return json.loads(
+        subprocess.check_output(command, input=json.dumps([server.url, secrets]), text=True)
+    )
+
+
+def test_the_latest_512_credentials_are_hidden_by_value(server):
+    secrets = [f"s3cr3t-{number:03}" for number in range(513)]
+    assert hidden_later(server, secrets) == [False] + [True] * 512
+
+
+def test_a_credential_of_6_to_8_192_characters_is_hidden_by_value(server):
+    secrets = [letter * size for letter, size in zip("JKQZ", (5, 6, 8_192, 8_193), strict=True)]
+    assert hidden_later(server, secrets) == [False, True, True, False]
 
 
 def test_short_and_unrecognised_credentials_stay_out_of_errors(server):
