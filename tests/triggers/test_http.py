@@ -15,8 +15,8 @@ import pytest
 from pydantic import BaseModel
 
 from flownb import DefinitionError, Flow, Response
-from flownb.triggers import firings
 from flownb.triggers.http import streaming
+from tests.acceptance.support import until
 
 OVER_BODY = 'http_server\neach("{{$.body}}"):\n    work\ncollect'
 
@@ -504,7 +504,7 @@ def test_stop_lets_a_request_finish(serve, client):
         reply = pool.submit(client.get, server.url)
         assert gate.entered.acquire(timeout=30)
         pool.submit(server.stop, 30)
-        assert server._firings.stopping.wait(30)
+        until(lambda: "stopped" in repr(server), 30)
         gate.open.set()
     assert reply.result().text == "through"
 
@@ -521,7 +521,7 @@ def test_stop_interrupts_what_takes_too_long(client):
     assert list(server.runs.status) == ["cancelled"]
 
 
-def test_old_firings_leave_nothing_behind(serve, client, monkeypatch):
+def test_old_firings_leave_nothing_behind(serve, client):
     class Result(dict):
         pass
 
@@ -531,13 +531,12 @@ def test_old_firings_leave_nothing_behind(serve, client, monkeypatch):
         made.append(weakref.ref(result := Result()))
         return result
 
-    monkeypatch.setattr(firings, "ROWS_KEPT", 5)
     server = serve(OVER_BODY, work=work)
     for _ in range(30):
         client.post(server.url, json=[1])
     server.stop(30)  # a reply may arrive before its thread has let go of the run
     gc.collect()
-    assert len(server.runs) == 5
+    assert len(server.runs) == 30
     assert sum(result() is not None for result in made) == 1
 
 

@@ -39,20 +39,29 @@ def test_ticks_never_overlap(serve):
     assert set(server.runs.status) == {"ok"}
 
 
-def test_missed_ticks_are_skipped_and_the_beat_does_not_drift(monkeypatch):
-    clock = SimpleNamespace(now=100.0)
+def test_missed_ticks_are_skipped_and_the_beat_does_not_drift(serve, monkeypatch):
+    clock, real_wait = SimpleNamespace(now=100.0, reader=None), threading.Event.wait
+    starts, durations = queue.SimpleQueue(), iter([1, 35])
 
-    def wait(seconds):
-        clock.now += max(seconds, 0)
+    def monotonic():
+        clock.reader = threading.current_thread()
+        return clock.now
 
-    monkeypatch.setattr(timers, "time", SimpleNamespace(monotonic=lambda: clock.now))
-    ticker = SimpleNamespace(settings=SimpleNamespace(seconds=10))
-    moments, starts = timers._evenly(ticker, SimpleNamespace(wait=wait)), []
-    for work in (1, 35, 1, 1):
-        next(moments)
-        starts.append(clock.now)
-        clock.now += work
-    assert starts == [100, 110, 150, 160]
+    def wait(event, timeout=None):
+        """The ticker's waits pass on the clock alone."""
+        if timeout is None or threading.current_thread() is not clock.reader:
+            return real_wait(event, timeout)
+        clock.now += max(timeout, 0)
+        return event.is_set()
+
+    def work(_):
+        starts.put(clock.now)
+        clock.now += next(durations, 1)
+
+    monkeypatch.setattr(timers, "time", SimpleNamespace(monotonic=monotonic))
+    monkeypatch.setattr(threading.Event, "wait", wait)
+    with serve("ticker(10)\nwork", work=work):
+        assert [starts.get(timeout=30) for _ in range(4)] == [100, 110, 150, 160]
 
 
 def test_cron_fires(serve):
