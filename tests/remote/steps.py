@@ -3,6 +3,7 @@
 import asyncio
 import os
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -109,6 +110,21 @@ def fail(kind, ctx: Context):
 
 
 @flownb.step
+def complain(text):
+    raise ValueError(text)
+
+
+@flownb.step
+def length(message):
+    return len(message)
+
+
+@flownb.step
+def length_of(_, name, ctx: Context):
+    return len(getattr(ctx, name))
+
+
+@flownb.step
 def flaky(needed, ctx: Context, log):
     note(log, ctx.key)
     if ctx.attempt < needed:
@@ -144,6 +160,23 @@ def meet(number, folder, parties):
     while len(list(Path(folder).iterdir())) < parties and time.monotonic() < until:
         time.sleep(0.005)
     return len(list(Path(folder).iterdir())) >= parties
+
+
+CROWD = {"changed": threading.Condition(), "now": 0, "most": 0}
+
+
+@flownb.step
+def crowd(_, expected):
+    """Waits until that many calls are under way together, and gives the most there have been."""
+    with (changed := CROWD["changed"]):
+        CROWD["now"] += 1
+        CROWD["most"] = max(CROWD["most"], CROWD["now"])
+        if CROWD["now"] == expected:
+            changed.notify_all()
+        changed.wait_for(lambda: CROWD["most"] >= expected, 30)
+        changed.wait(0.2)  # time for one too many to come in
+        CROWD["now"] -= 1
+        return CROWD["most"]
 
 
 @flownb.step

@@ -38,21 +38,21 @@ def test_five_thousand_items_outlive_a_worker_and_the_server(server, monkeypatch
         seen.append(value)
         return value
 
+    def lose_a_worker_and_then_the_server():
+        until(lambda: len(seen) > 1000, 90)
+        pair[0].kill()
+        until(lambda: len(seen) > 2500, 90)
+        own.kill()
+        own.start()
+        restarted.set()
+
     flow = Flow.parse(text, {"log": log, "see": see})
     with NatsServer() as own, workers(2, "mill", own.url, **QUICK) as pair:
         monkeypatch.setenv("TINY_NATS_URL", own.url)
         with ThreadPoolExecutor() as pool:
-            running = pool.submit(flow.run, range(5000), durable=True)
-            try:
-                until(lambda: len(seen) > 1000, 90)
-                pair[0].kill()
-                until(lambda: len(seen) > 2500, 90)
-                own.kill()
-                own.start()
-                restarted.set()
-                run = running.result(100)
-            finally:
-                flow.last.execution.stop.request()
+            losses = pool.submit(lose_a_worker_and_then_the_server)
+            run = flow.run(range(5000), durable=True)
+        losses.result()
         assert run.items["status"].tolist() == ["ok"] * 5000
         assert run.value == sorted(seen) == list(range(0, 10_000, 2))
         calls = Counter(lines(log))

@@ -93,9 +93,9 @@ def test_headers_count_towards_the_limit(over_nats):
 def test_modules_may_enter_each_other_down_to_the_depth_limit(server, over_nats):
     flow = Flow.parse('bounce with module="shop"')
     with workers(1, "depot", server.url):
-        assert flow.run(["shop", "depot", 20]).value == "landed"
+        assert flow.run(["shop", "depot", 256]).value == "landed"
         with pytest.raises(FlowError, match="depth of 256"):
-            flow.run(["shop", "depot", -1])
+            flow.run(["shop", "depot", 257])
 
 
 def test_replicas(server, monkeypatch, tmp_path):

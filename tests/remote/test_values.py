@@ -14,7 +14,6 @@ from hypothesis import strategies as st
 from pydantic import BaseModel, Field, SecretStr
 
 import flownb
-from flownb.engine import mark_of
 from flownb.remote import wire
 from flownb.remote.environment import wire_name
 from flownb.remote.reports import error_of
@@ -128,26 +127,38 @@ def too_many_requests():
     return urllib.error.HTTPError("/", 429, "slow down", {"Retry-After": "7"}, None)
 
 
+def mark_seen_by_a_flow(error):
+    def fail(_):
+        raise error
+
+    with pytest.raises(flownb.FlowError) as raised:
+        flownb.Flow.parse("fail", {"fail": fail}).run()
+    if raised.value.retryable:
+        return "retryable"
+    return "permanent" if flownb.Retry(1).wait_after(error, 1) is None else None
+
+
 @pytest.mark.parametrize(
-    "error",
+    ("error", "mark"),
     [
-        ValueError(),
-        KeyError("a"),
-        FileNotFoundError(2, "gone", "a.txt"),
-        UnicodeDecodeError("utf-8", b"\xff", 0, 1, "bad"),
-        json.JSONDecodeError("bad", "{", 0),
-        ExceptionGroup("several", [ValueError(1)]),
-        SystemExit(3),
-        too_many_requests(),
-        flownb.Permanent("a\r\nb: c"),
+        (ValueError(), None),
+        (KeyError("a"), None),
+        (FileNotFoundError(2, "gone", "a.txt"), None),
+        (UnicodeDecodeError("utf-8", b"\xff", 0, 1, "bad"), None),
+        (json.JSONDecodeError("bad", "{", 0), None),
+        (ExceptionGroup("several", [ValueError(1)]), None),
+        (SystemExit(3), None),
+        (too_many_requests(), None),
+        (flownb.Permanent("a\r\nb: c"), "permanent"),
+        (flownb.Retryable("later"), "retryable"),
     ],
-    ids=lambda error: type(error).__name__,
+    ids=lambda value: type(value).__name__ if isinstance(value, BaseException) else value,
 )
-def test_any_error_crosses_and_can_be_stored(error):
+def test_any_error_crosses_and_can_be_stored(error, mark):
     for arrived in crossed(error), pickle.loads(pickle.dumps(crossed(error))):
         assert isinstance(arrived, Exception)
         assert (type(arrived).__name__, str(arrived)) == (type(error).__name__, str(error))
-        assert mark_of(arrived) == mark_of(error)
+        assert mark_seen_by_a_flow(arrived) == mark
 
 
 def test_a_retry_knows_its_classes_and_the_wait_asked_for():
