@@ -1,5 +1,6 @@
 """The canvas's panels and mouse handling, without a browser."""
 
+import bisect
 import re
 
 import httpx
@@ -292,6 +293,16 @@ def test_zoom_keeps_the_point_under_the_mouse_and_fit_shows_all(hand):
     assert board.view.to_scene(100, 80) == pytest.approx(under)
     hand.find("fit").click()
     assert board.scene.height * board.view.zoom == pytest.approx(board.size[1])
+
+
+def test_a_flow_taller_than_2_400_pixels_is_cut_off(hand):
+    def is_cut_off(steps):
+        return "The flow goes on" in hand("str\n" * steps).html
+
+    least = bisect.bisect_left(range(200), True, key=is_cut_off)
+    fits, too_tall = (hand("str\n" * steps).canvas.board for steps in (least - 1, least))
+    assert 2_300 < fits.scene.height * fits.view.zoom <= fits.size[1] <= 2_400
+    assert too_tall.scene.height * too_tall.view.zoom > too_tall.size[1] == 2_400
 
 
 def test_a_table_says_exactly_what_it_leaves_out():
