@@ -1,5 +1,7 @@
 """Branches, joins, inner loops and failures, against reactivex and streamz on the same work."""
 
+from random import Random
+
 import reactivex as rx
 from reactivex import operators as ops
 from streamz import Stream
@@ -82,18 +84,38 @@ def forked(items):
 
 
 JOIN = """\
-left = each(items)
+left = each(lefts)
 ---
-right = each(items)
+right = each(rights)
 ---
 join(on="id", ports=["a", "b"])
+{}
 left.out -> join.a
 right.out -> join.b
 """
 
 
-def joined(items):
+def joins(items):
     rows = [{"id": n} for n in items]
+    yield joined("join", rows, rows)
+    orders = [{"id": f"order-{n:x}", "count": n} for n in items]
+    yield joined(
+        "join, shuffled text keys, then a step",
+        orders,
+        Random(1).sample(orders, len(orders)),
+        total,
+    )
+    repeated = [{"id": n // 7} for n in items]
+    yield joined("join, keys that repeat", repeated, repeated)
+    yield joined("join, a fifth unmatched", rows, [{"id": n + len(items) // 5} for n in items])
+
+
+def total(match):
+    return match["a"]["count"] + match["b"]["count"]
+
+
+def joined(name, left, right, then=None):
+    sides = {"a": left, "b": right}
 
     def matcher():
         """Neither peer joins by key, so each is given this, as its docs do with such state."""
@@ -110,21 +132,27 @@ def joined(items):
         return match
 
     def reactivex():
-        sides = [rx.from_iterable(rows).pipe(ops.map(lambda r, p=p: (p, r))) for p in "ab"]
+        tagged = [rx.from_iterable(sides[p]).pipe(ops.map(lambda r, p=p: (p, r))) for p in "ab"]
+        after = [ops.map(then)] if then else []
         results = []
-        rx.concat(*sides).pipe(ops.map(matcher()), ops.filter(bool)).subscribe(results.append)
+        matches = rx.concat(*tagged).pipe(ops.map(matcher()), ops.filter(bool), *after)
+        matches.subscribe(results.append)
         return results
 
     def streamz():
         a, b = Stream(), Stream()
         tagged = a.map(lambda row: ("a", row)).union(b.map(lambda row: ("b", row)))
-        results = tagged.map(matcher()).filter(bool).sink_to_list()
-        for side in (a, b):
+        matches = tagged.map(matcher()).filter(bool)
+        results = (matches.map(then) if then else matches).sink_to_list()
+        for side, rows in ((a, left), (b, right)):
             for row in rows:
                 side.emit(row)
         return results
 
-    return case("join", rows, JOIN, reactivex, streamz)
+    ours = ways(JOIN.format(then.__name__ if then else ""), **globals(), lefts=left, rights=right)
+    peers = {"reactivex": reactivex, "streamz": streamz}
+    # The peers give matches as they are made; flownb puts them in the first loop's order.
+    return Case(name, len(left), ours, peers, goal=0.5, compared=sorted if then else list)
 
 
 def nested(items):
@@ -215,5 +243,6 @@ def failing(items):
 def cases():
     for size in SIZES:
         items = list(range(min(size, MOST)))
-        for shape in (routed, forked, joined, nested, iterated, with_context, failing):
+        for shape in (routed, forked, nested, iterated, with_context, failing):
             yield shape(items)
+        yield from joins(items)

@@ -28,13 +28,14 @@ class Case:
     peers: Mapping[str, Work]
     goal: float  # the fastest peer's time over ours must reach this; 1 / 1.1 is "within 1.1x"
     context: Mapping[str, Work] = field(default_factory=dict)  # timed, but not the bar
+    compared: Callable[[Any], Any] = lambda answer: answer  # what must be the same of each answer
 
 
 def measure(case: Case, rounds: int = 5) -> dict[str, float]:
     """The best time of each contender, in seconds, taking turns so that all share any noise."""
     contenders = {**case.ours, **case.peers, **case.context}
     best = dict.fromkeys(contenders, float("inf"))
-    expected = next(iter(case.peers.values()))()
+    expected = case.compared(next(iter(case.peers.values()))())
     for _ in range(rounds):
         for name, work in contenders.items():
             gc.collect()
@@ -43,7 +44,7 @@ def measure(case: Case, rounds: int = 5) -> dict[str, float]:
                 start = time.perf_counter()
                 answer = work()
                 best[name] = min(best[name], time.perf_counter() - start)
-                if answer != expected:
+                if case.compared(answer) != expected:
                     raise AssertionError(f"{case.name}: {name} gave a different answer")
                 del answer
     return best

@@ -208,7 +208,7 @@ class Flow(Document):
             plans,
             message,
             limit,
-            plugins=self._plugins(journal, wait),
+            plugins=self._plugins(journal, plans.uses_modules, wait),
             journal=journal,
             watchers=tuple(self.watchers),
             **how,
@@ -251,9 +251,9 @@ class Flow(Document):
         vars(twin).update(vars(self), last=None, server=None, watchers=[])
         return twin
 
-    def _plugins(self, journal: Journal | None, wait: bool) -> list[Plugin]:
+    def _plugins(self, journal: Journal | None, uses_modules: bool, wait: bool) -> list[Plugin]:
         plugins: list[Plugin] = [] if journal is None else [journal]
-        if any("module" in step.binding.options for step in self.graph.steps.values()):
+        if uses_modules:
             from flownb.remote import Modules
 
             plugins.append(Modules(self.name, durable=journal is not None, wait=wait))

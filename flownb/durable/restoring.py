@@ -194,7 +194,7 @@ class Restorer:
         record = self._records[host]
         _grow(record, max(indexes or [index]) + 1)
         if not record.groups:  # the tables do not ask which step sent one
-            record.groups.append(GroupTable(step, port, 0, []))
+            record.groups = (GroupTable(step, port, 0, []),)
         table = record.groups[0]
         if (host, path) in self._groups:  # a wire's retry has sent it again
             self._groups[host, path].remove()

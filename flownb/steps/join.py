@@ -42,29 +42,25 @@ class Join(Collector):
     def start(self) -> None:
         # For each port, the handles that wait, by key. Most keys have one, and are spared a queue.
         self._waiting: dict[str, dict[Any, Any]] = {port: {} for port in self._names}
-        self._others = {
-            port: [self._waiting[other] for other in self._names if other != port]
-            for port in self._names
+        self._ports = {
+            port: (place, own, [other for other in self._waiting.values() if other is not own])
+            for place, (port, own) in enumerate(self._waiting.items())
         }
-        self._places = {port: place for place, port in enumerate(self._names)}
         self._keys: dict[Any, Any] = {}  # by handle, for those that can expire
 
     def add(self, port: str, key: Any, handle: Any) -> None:
-        others = self._others[port]
+        place, own, others = self._ports[port]
         for waiting in others:
             if key not in waiting:
-                if (first := self._waiting[port].setdefault(key, handle)) is not handle:
-                    self._queue_behind(first, port, key, handle)
+                if (first := own.setdefault(key, handle)) is not handle:
+                    own[key] = queue = first if type(first) is deque else deque([first])
+                    queue.append(handle)
                 if self.seconds is not None:
                     self._keys[handle] = key
                 return
         match = self._first_of_each(others, key)
-        match.insert(self._places[port], handle)
+        match.insert(place, handle)
         self.send(match)
-
-    def _queue_behind(self, first: Any, port: str, key: Any, handle: Any) -> None:
-        queue = self._waiting[port][key] = first if type(first) is deque else deque([first])
-        queue.append(handle)
 
     def _first_of_each(self, ports: list[dict[Any, Any]], key: Any) -> list[Any]:
         handles = []
@@ -90,4 +86,9 @@ class Join(Collector):
             self.send([lonely], "unmatched")
 
     def combine(self, port: str, messages: Sequence[Any]) -> Any:
-        return dict(zip(self._names, messages)) if port == "out" else messages[0]  # noqa: B905
+        names = self._names
+        if port != "out":
+            return messages[0]
+        if len(names) == 2:  # a third of the time
+            return {names[0]: messages[0], names[1]: messages[1]}
+        return dict(zip(names, messages, strict=True))

@@ -60,6 +60,8 @@ class Namespace(dict[str, Any]):
 
     def look_up(self, dotted: str) -> Any:
         """The value of a dotted name. Raises NameError or AttributeError as Python would."""
+        if dotted in self.names and "." not in dotted:
+            return self.names[dotted]
         first, *rest = dotted.split(".")
         if not self.knows(first):
             raise NameError(f"name {first!r} is not defined", name=first)

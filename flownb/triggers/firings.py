@@ -116,7 +116,8 @@ class Firings:
         self.counts: Counter[str] = Counter()
         self.stopping = threading.Event()
         self._going: set[Shot] = set()
-        self._changed = threading.Condition()
+        self._lock = threading.Lock()
+        self._changed = threading.Condition(self._lock)  # only a server that is stopping waits
 
     def fire(self, entry: tuple[str, str], message: Any) -> Shot:
         """One whole firing, on this thread. Raises Stopping, and nothing else."""
@@ -125,7 +126,7 @@ class Firings:
         return shot
 
     def admit(self, shot: Shot) -> None:
-        with self._changed:
+        with self._lock:
             if self.stopping.is_set():
                 raise Stopping(f"{self.flow.name} has stopped serving")
             self._going.add(shot)
@@ -137,10 +138,11 @@ class Firings:
             if self._report is not None:
                 self._report(shot.row, error)
         finally:
-            with self._changed:
+            with self._lock:
                 self._going.discard(shot)
                 self.counts[shot.row.status] += 1
-                self._changed.notify_all()
+                if self.stopping.is_set():
+                    self._changed.notify_all()
 
     def drain(self, seconds: float) -> None:
         """Give the runs that long to finish, and then interrupt them."""
@@ -157,8 +159,7 @@ class Firings:
 
     def _others(self) -> list[Shot]:
         """A step may stop its own server, and its run then goes on to its end."""
-        with self._changed:
-            return [shot for shot in self._going if shot.thread != threading.get_ident()]
+        return [shot for shot in list(self._going) if shot.thread != threading.get_ident()]
 
     def _executions(self) -> list[Execution]:
         return [shot.run.execution for shot in self._others() if shot.run]

@@ -130,10 +130,12 @@ def test_a_retry_before_a_loop_takes_back_what_had_left_the_loop():
         each:
             step
         ---
-        map(0)
+        other = each([0])
+        ---
         after = str
         begin -> each with retry=QUICK
         step -> after
+        other -> after
     """
 
     def step(n):
@@ -143,4 +145,4 @@ def test_a_retry_before_a_loop_takes_back_what_had_left_the_loop():
         return n
 
     tries = []
-    assert parse(text, step=step).run([1, 2]).value == ["0", "1", "2"]
+    assert parse(text, step=step).run([1, 2]).value == ["1", "2", "0"]

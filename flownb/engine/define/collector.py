@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from flownb.engine.define.component import Structural
 
 # A group that is ready to go: its port, a handle for each message, and the messages.
-Ready = tuple[str, list[Any], tuple[Any, ...]]
+Ready = tuple[str, list[Any], list[Any]]
 
 
 class Collector(Structural):
@@ -51,20 +51,27 @@ class Collector(Structural):
         self.send(self.held)
 
     def combine(self, port: str, messages: Sequence[Any]) -> Any:
-        """The one message that a group sends. It must depend on nothing but these and settings."""
+        """The one message that a group sends. It depends on these and the settings alone."""
         return list(messages)
 
     def send(self, handles: Iterable[Any], port: str = "out") -> None:
         """Let these messages go on as one group, once this call of the component has returned."""
-        members = list(handles)
-        messages: list[Any] = []
-        try:
-            messages += map(self.held.pop, members)
-        except KeyError:
-            self.held.update(zip(members, messages, strict=False))
-            raise LookupError(f"{self.name} can send only what it holds, and only once") from None
+        members, held = [*handles], self.held
+        if handles is held:
+            messages = [*held.values()]
+            held.clear()
+        else:
+            messages = []
+            try:
+                for member in members:
+                    messages.append(held.pop(member))
+            except KeyError:
+                held.update(zip(members, messages, strict=False))
+                raise LookupError(
+                    f"{self.name} can send only what it holds, and only once"
+                ) from None
         if members:
-            self.ready.append((port, members, tuple(messages)))
+            self.ready.append((port, members, messages))
 
     def drop(self, handles: Iterable[Any]) -> None:
         """Let these messages go nowhere. They are counted as dropped."""

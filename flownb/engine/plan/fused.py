@@ -23,6 +23,7 @@ from flownb.engine.record.results import is_exit, is_output
 from flownb.engine.record.status import DROPPED, OK
 from flownb.engine.run import unfusing
 from flownb.engine.run.bundles import BundledStep
+from flownb.engine.run.item import ItemRun
 from flownb.engine.run.step import Fused, WiredStep
 from flownb.graph.model import Wire
 
@@ -34,6 +35,7 @@ _FIXED_NAMES = {
     "DROP": DROP,
     "STEERING": STEERING,
     "ItemContext": unfusing.ItemContext,
+    "ItemRun": ItemRun,
     "OptionsContext": unfusing.OptionsContext,
     "holds": unfusing.holds,
     "monotonic": monotonic,
@@ -191,7 +193,14 @@ class _Code:
             self._on_the_way.append(step)
             lines = self._along(wires[0], message, leg)
             self._on_the_way.pop()
-        return lines or self._leave(leg, unfusing.hand_over, step.outlets[port], message)
+        if lines:
+            return lines
+        at = "loop.item_run(index, item)" if self._kind == "group" else "ItemRun(loop, index, item)"
+        return [
+            self._count(leg),
+            f"{at}.deliver({self._bind(step.outlets[port])}, {message})",
+            self._next,
+        ]
 
     def _along(self, wire: Wire, message: str, leg: int) -> Lines | None:
         graph, wiring, name = self._graph, self._wiring, wire.target

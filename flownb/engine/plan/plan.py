@@ -78,25 +78,25 @@ class Plans:
         self._functions = [
             step for step in graph.steps.values() if isinstance(step.binding, FunctionBinding)
         ]
-        self._built: tuple[list[int], dict[tuple[bool, ...], Plan]] = [], {}
+        self._revisions: list[int] | None = None
+        self._plans: dict[tuple[bool, ...], Plan] = {}
+        self.uses_modules = False
 
     def refresh(self) -> None:
-        """Look each function up again. Raises CannotRefresh."""
+        """Look each function up again, before a run. Raises CannotRefresh."""
         for step in self._functions:
             try:
                 step.binding.refresh()
             except Exception as error:
                 raise CannotRefresh(step) from error
+        if (revisions := [binding.revision for binding in self._bindings]) != self._revisions:
+            self.uses_modules = any("module" in binding.options for binding in self._bindings)
+            self._plans, self._revisions = {}, revisions
 
     def plan(self, *mode: bool) -> Plan:
         """For the fields of a Mode."""
-        revisions = [binding.revision for binding in self._bindings]
-        built_for, plans = self._built
-        if revisions != built_for:
-            _, plans = self._built = revisions, {}
-        if mode not in plans:
-            plans[mode] = Plan(self.graph, Mode(*mode))
-        return plans[mode]
+        plans = self._plans
+        return plans.get(mode) or plans.setdefault(mode, Plan(self.graph, Mode(*mode)))
 
 
 def _quick_seconds(step: Step) -> float:

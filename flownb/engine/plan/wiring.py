@@ -270,34 +270,32 @@ def _passing_on(wired: WiredStep) -> Send:
 
     def pass_on(message: Any, at: ItemRun) -> Any:
         tally = at.loop.run.tally
-        tally.finished[number] += 1
-        tally.sent[number] += 1
+        tally.received[number] += 1
+        tally.passed[number] += 1
         return out(message, at)
 
     return pass_on
 
 
 def _checking(step: Step, wired: WiredStep, port: str, receive: Send) -> Send:
-    """Counts what comes to a step that calls nothing, and applies its ``map=`` and its schemas."""
-    options, number = step.binding.options, wired.number
+    """Applies the ``map=`` and the schemas of a step that calls nothing."""
+    options = step.binding.options
     schema = next((each.schema for each in step.inputs if each.name == port), None)
     reader = options.get("map")
     checks = [options["schema"].check] if "schema" in options else []
     checks += [validator_for(schema).check] if schema is not None else []
 
     def enter(message: Any, at: ItemRun) -> Any:
-        at.loop.run.tally.received[number] += 1
-        if reader is None and not checks:
-            return receive(message, at)
         try:
             prepared = message if reader is None else reader.read(message, at, at.loop.workers)
             for check in checks:
                 prepared = check(prepared)
         except Exception as error:
+            at.loop.run.tally.received[wired.number] += 1
             return wired.fail(error, message, at)
         return receive(prepared, at)
 
-    return enter
+    return enter if reader or checks else receive
 
 
 def _sends_lists(step: Step) -> bool:

@@ -32,17 +32,31 @@ class Tally:
     Adding to an element cannot be cut in two by another thread, so these need no lock.
     """
 
-    __slots__ = ("_legs", "dropped", "failed", "finished", "fused", "received", "retries", "sent")
+    __slots__ = (
+        "_legs",
+        "dropped",
+        "failed",
+        "finished",
+        "fused",
+        "passed",
+        "received",
+        "retries",
+        "sent",
+    )
 
     def __init__(self, steps: int, legs: Sequence[Leg] = ()) -> None:
         zeros = self.received = [0] * steps
         self.sent, self.dropped, self.failed = zeros.copy(), zeros.copy(), zeros.copy()
         self.retries, self.finished = zeros.copy(), zeros.copy()
+        self.passed = zeros.copy()  # each is both finished and sent
         self.fused = [0] * len(legs)
         self._legs = legs
 
     def by_step(self) -> list[StepCounts]:
         columns = {name: getattr(self, name).copy() for name in StepCounts._fields}
+        for step, count in enumerate(self.passed):
+            columns["finished"][step] += count
+            columns["sent"][step] += count
         passed = self.fused.copy()
         for number in reversed(range(len(passed))):
             if count := passed[number]:
@@ -52,6 +66,11 @@ class Tally:
                 if before is not None:
                     passed[before] += count
         return list(map(StepCounts, *columns.values()))
+
+    def uncount(self, step: int) -> None:
+        """For a message that fused code counts as taken, and that the step will count too."""
+        self.received[step] -= 1
+        self.finished[step] -= 1
 
     def restore(self, step: int, counts: Sequence[int]) -> None:
         for name, count in zip(StepCounts._fields, counts, strict=True):

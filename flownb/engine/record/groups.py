@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -44,7 +44,7 @@ class GroupTable:
         self.spent: dict[int, dict[int, bool]] = {}
 
     def add(self, members: list[int]) -> int:
-        """Gives the new group's number."""
+        """Gives the new group's number. Raises TypeError, and adds none, for any but numbers."""
         self.members.fromlist(members)
         self.bounds.append(len(self.members))
         self.outputs.append(None)
@@ -150,26 +150,43 @@ class Group(NamedTuple):
 class GroupOutputs:
     """All that the groups of one loop's run have given, group by group in input order."""
 
-    def __init__(self, tables: Iterable[GroupTable]) -> None:
-        self._paths: list[Path] = []
+    def __init__(self, tables: Sequence[GroupTable]) -> None:
         self._values: list[Any] = []
+        self._parts: list[tuple[GroupTable, list[int]]] = []  # the group of each value
         self._several: list[tuple[int, Outputs]] = []  # each with where it starts
         for table in tables:
             has_one = table.status.translate(ONLY_OK)
-            self._paths += map(table.path_of, compress(range(len(has_one)), has_one))
+            numbers = list(compress(range(len(has_one)), has_one))
             self._values += compress(table.outputs, has_one)
             for number, outputs in list(table.several.items()):
                 self._several.append((len(self._values), outputs))
-                self._paths += [table.path_of(number)] * len(outputs.values)
+                numbers += [number] * len(outputs.values)
                 self._values += outputs.values
-        self._order = sorted(range(len(self._paths)), key=self._paths.__getitem__)
+            self._parts += [(table, numbers)] * bool(numbers)
+        keys: list[Any] = self._first_members() or self._paths()
+        self._order = sorted(range(len(keys)), key=keys.__getitem__)
+
+    def _first_members(self) -> list[int] | None:
+        """They sort as the paths do, if all are plain items of one loop."""
+        if len(self._parts) != 1 or (table := self._parts[0][0]).paths:
+            return None
+        members, bounds = table.members, table.bounds
+        firsts = [members[bounds[number]] for number in self._parts[0][1]]
+        return firsts if min(firsts) >> INDEX_BITS == max(firsts) >> INDEX_BITS else None
+
+    def _paths(self) -> list[Path]:
+        paths: list[Path] = []
+        for table, numbers in self._parts:
+            of_group = {number: table.path_of(number) for number in set(numbers)}
+            paths += map(of_group.__getitem__, numbers)
+        return paths
 
     def values(self) -> list[Any]:
         return self._in_order(self._values)
 
     def indexes(self, depth: int) -> list[int]:
         """Of each output's item, in the loop whose path is that long."""
-        indexes = [path[depth] for path in self._paths]
+        indexes = [path[depth] for path in self._paths()]
         for start, outputs in self._several:
             if outputs.indexes:
                 indexes[start : start + len(outputs.values)] = outputs.indexes
@@ -179,7 +196,7 @@ class GroupOutputs:
         """Where each output stands, or None if its index says that."""
         if not any(outputs.ranks for _, outputs in self._several):
             return None
-        ranks = self._paths.copy()
+        ranks = self._paths()
         for start, (values, indexes, own) in self._several:
             if own or indexes:
                 loop = ranks[start][:depth]

@@ -94,7 +94,7 @@ class LoopRecord:
         self.several: dict[int, list[Any]] = {}
         self.failures: dict[int, tuple[Failure, Any]] = {}  # with the item
         self.insides: dict[int | Path, Inside] = {}  # by item index, or by group path
-        self.groups: list[GroupTable] = []
+        self.groups: tuple[GroupTable, ...] = ()
         self.spent: dict[int, dict[int, bool]] = {}  # parts of unfinished items, used by groups
         self.versions: dict[int, int] = {}  # how often an item has changed between resumes
         self._settled = (0, 0, 0, 0)
@@ -138,7 +138,7 @@ class LoopRecord:
         twin.packed = self.packed and self.packed.copy()
         twin.versions = self.versions.copy()
         twin.spent = {index: parts.copy() for index, parts in self.spent.items()}
-        twin.groups = [table.copy() for table in self.groups if not table.is_empty]
+        twin.groups = tuple(table.copy() for table in self.groups if not table.is_empty)
         for slot, inside in self.insides.items():
             twin.insides[slot] = Inside()
             twin.insides[slot].kept = inside.kept

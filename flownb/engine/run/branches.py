@@ -14,6 +14,7 @@ def to_each(step: WiredStep, branches: Sequence[Send], *, counts: bool = False) 
 
     def send_copies(message: Any, at: ItemRun) -> Any:
         tally, answer = at.loop.run.tally, None
+        tally.received[step.number] += counts
         tally.finished[step.number] += counts
         for send, own in zip(branches, step.copies(message, at, len(branches)), strict=True):
             tally.sent[step.number] += counts
@@ -32,6 +33,7 @@ def fork_to_merge(fork: WiredStep, branches: Mapping[str, Send], merge: WiredSte
     def gather(message: Any, at: ItemRun) -> Any:
         tally = at.loop.run.tally
         sent = tally.sent
+        tally.received[forking] += 1
         tally.finished[forking] += 1
         around, merged = at.gathered, {}
         try:
@@ -45,10 +47,10 @@ def fork_to_merge(fork: WiredStep, branches: Mapping[str, Send], merge: WiredSte
                     merged[name] = arrived[0] if len(arrived) == 1 else arrived
         finally:
             at.gathered = around
-        tally.finished[merging] += 1
         if len(merged) < count:
+            tally.finished[merging] += 1
             return merge.drop(at)
-        sent[merging] += 1
+        tally.passed[merging] += 1
         return outlets["out"](merged, at)
 
     return gather
@@ -56,6 +58,7 @@ def fork_to_merge(fork: WiredStep, branches: Mapping[str, Send], merge: WiredSte
 
 def into_merge(merge: WiredStep, loop: str | None) -> Send:
     def arrive(message: Any, at: ItemRun) -> Any:
+        at.loop.run.tally.received[merge.number] += 1
         gathered = at.gathered if at.gathered is not None else at.within(loop).gathered
         if gathered is None:
             error = RuntimeError(f"{merge.name} takes messages from its fork's branches only")

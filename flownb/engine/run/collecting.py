@@ -59,6 +59,7 @@ class CollectingStep:
 
     def receiver(self, port: str) -> Send:
         def receive(message: Any, at: ItemRun) -> Any:
+            at.loop.run.tally.received[self.step.number] += 1
             try:
                 checked = key = message if self.check is None else self.check(message)
                 if self.key is not None:
@@ -114,8 +115,10 @@ class Collecting:
 
     def __init__(self, planned: CollectingStep, loop: LoopRun) -> None:
         self._planned, self._step, self._loop = planned, planned.step, loop
+        self.run = loop.run  # fused code takes it from here, as from a loop
         own = self._own = object.__new__(type(planned.component))
-        vars(own).update(vars(planned.component), held={}, ready=[])
+        for name, value in {**vars(planned.component), "held": {}, "ready": []}.items():
+            setattr(own, name, value)
         self._has_started = False
         self._has_taker = self._is_alone = False  # the second, while no other thread can send to it
         self._grouper = Grouper(self._step.name, self._step.number, loop)
@@ -204,7 +207,7 @@ class Collecting:
                     self._send_ready()
 
         def take_with_hold(message: Any, index: int, item: Any) -> None:
-            sender.run.tally.finished[self._step.number] -= 1  # the fused code counts it
+            sender.run.tally.uncount(self._step.number)
             ItemRun(sender, index, item).deliver(planned.receiver(port), message)
 
         # A number holds nothing around its item, which is right only for the top of the flow.
@@ -254,7 +257,7 @@ class Collecting:
     def _refuse(self, members: list[Member], error: Exception) -> None:
         held = self._own.held
         if members := [member for member in members if member in held]:
-            self._ready.append((("", members, tuple(map(held.pop, members))), error))
+            self._ready.append((("", members, list(map(held.pop, members))), error))
 
     def _insist(self, method: str, members: Any) -> None:
         error = RuntimeError(f"{self._own.name}.{method} left messages neither sent nor dropped")
@@ -268,7 +271,7 @@ class Collecting:
         if len(arrived) == claim.size:
             del self._claimed[claim.group]
             _, _, messages, holds, _ = zip(*map(arrived.get, sorted(arrived)), strict=True)
-            self._ready.append(((claim.port, list(holds), messages), True))
+            self._ready.append(((claim.port, list(holds), list(messages)), True))
 
     def _give_up_on_claims(self) -> None:
         """The rest of these groups' messages have not come."""
@@ -288,11 +291,14 @@ class Collecting:
     def _send_fused(self, ready: Ready) -> bool:
         """Send a group through fused code, if it can go that way."""
         port, members, messages = ready
-        fused, watch = self._planned.fused.get(port), self._loop.run.watch
-        if fused is None or Hold in map(type, members) or (watch and watch.wants(fused.steps)):
+        fused, watch = self._planned.fused.get(port), self.run.watch
+        if fused is None or (watch is not None and watch.wants(fused.steps)):
             return False
-        table = self._grouper.table(port)
-        number = table.add(members)
+        table = self._grouper.tables.get(port) or self._grouper.table(port)
+        try:
+            number = table.add(members)
+        except TypeError:  # one of them has a Hold
+            return False
         try:
             message = self._own.combine(port, messages)
         except Exception as error:
@@ -303,10 +309,6 @@ class Collecting:
             table.status[number] = status
             self._grouper.release_numbers(members, OK_OTHER if status == OK else DROPPED)
         return True
-
-    @property
-    def run(self) -> Any:
-        return self._loop.run
 
     def item_run(self, number: int, ready: Ready) -> GroupRun:
         """For a group that leaves fused code."""

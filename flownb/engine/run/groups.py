@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import chain, repeat
 from typing import Any
 
@@ -68,17 +68,18 @@ class Grouper:
         self.loop = loop
         self.items: dict[int, Any] = {}  # of the numbered members whose loop does not keep them
         self._step, self._visit = step, visit
-        self._tables: dict[str, GroupTable] = {}
+        self.tables: dict[str, GroupTable] = {}
         self._paths: list[Path] = []
         self._firsts: dict[Path, int] = {}
         self._senders: dict[int, LoopRun] = {}
         self._statuses: dict[int, bytearray] = {}
 
     def table(self, port: str) -> GroupTable:
-        if port not in self._tables:
-            self._tables[port] = GroupTable(self._step, port, self._visit, self._paths)
-            self.loop.record.groups.append(self._tables[port])
-        return self._tables[port]
+        if port not in self.tables:
+            with self.loop.run.record.lock:
+                self.tables[port] = GroupTable(self._step, port, self._visit, self._paths)
+                self.loop.record.groups += (self.tables[port],)
+        return self.tables[port]
 
     def _first_of(self, loop: Path) -> int:
         if loop not in self._firsts:
@@ -94,20 +95,12 @@ class Grouper:
         self._statuses[first >> INDEX_BITS] = sender.record.status
         return first
 
-    def form(self, port: str, members: Sequence[Member], lane: Lane, *, again: bool) -> GroupRun:
+    def form(self, port: str, members: list[Member], lane: Lane, *, again: bool) -> GroupRun:
         """*again*, it is an unfinished group of an earlier run, whose used parts stay used."""
         run, first = self.loop.run, members[0]
         with run.record.lock:
             table = self.table(port)
-            numbers: dict[int, None] = {}
-            for member in members:
-                if isinstance(member, int):
-                    numbers[member] = None
-                elif type(at := member.at) is GroupRun:
-                    numbers |= {self._first_of(loop) + i: None for loop, i in at.group.members}
-                else:
-                    numbers[self._first_of(at.loop.record.path) + at.index] = None
-            group = Group(table, table.add(list(numbers)))
+            group = Group(table, table.add(self._numbers_of(members)))
             if isinstance(first, Hold) and not self._is_plain(first):
                 table.paths[group.number] = first.path
             if run.resume is not None and (spent := run.resume.replace(self.loop.record, group)):
@@ -115,6 +108,21 @@ class Grouper:
         if run.record.files and self.any_unusual(members):
             table.ranks[group.number] = list(map(self.rank_of, members))
         return GroupRun(self, group, members, lane)
+
+    def _numbers_of(self, members: Sequence[Member]) -> list[int]:
+        """Of the items in them, each once."""
+        numbers = [member for member in members if isinstance(member, int)]
+        if len(numbers) == len(members):
+            return numbers
+        numbers = []
+        for at in {each if isinstance(each, int) else each.at: None for each in members}:
+            if isinstance(at, int):
+                numbers.append(at)
+            elif isinstance(at, GroupRun):
+                numbers += [self._first_of(loop) + index for loop, index in at.group.members]
+            else:
+                numbers.append(self._first_of(at.loop.record.path) + at.index)
+        return numbers
 
     def _is_plain(self, hold: Hold) -> bool:
         return hold.visit == self._visit and type(hold.at) is not GroupRun
@@ -135,11 +143,10 @@ class Grouper:
     def path_of(self, member: Member) -> Path:
         return member.path if isinstance(member, Hold) else self.rank_of(member)
 
-    def index_of(self, member: Member) -> int:
-        """Of its item, or of the one around that, in this loop."""
-        if isinstance(member, Hold):
-            return member.host.index
-        return 0 if self.loop.outer is None else member & INDEX_MASK
+    def indexes_of(self, members: Sequence[Member]) -> list[int]:
+        """Of each one's item, or of the one around that, in this loop."""
+        mask = 0 if self.loop.outer is None else INDEX_MASK
+        return [each & mask if isinstance(each, int) else each.host.index for each in members]
 
     def hold_of(self, member: Member) -> Hold:
         """For the few things that a number is not enough for."""
@@ -155,23 +162,27 @@ class Grouper:
             hold.host = sender.outer
         return hold
 
-    def release_numbers(self, members: Sequence[int], status: int) -> None:
-        statuses = self._statuses
-        for member in members:
-            statuses[member >> INDEX_BITS][member & INDEX_MASK] = status
+    def release_numbers(self, members: list[int], status: int) -> None:
+        statuses, count = self._statuses, len(members)
+        if count > 8 and members == list(range(first := members[0], first + count)):
+            start = first & INDEX_MASK
+            statuses[first >> INDEX_BITS][start : start + count] = bytes((status,)) * count
+        else:
+            for member in members:
+                statuses[member >> INDEX_BITS][member & INDEX_MASK] = status
         if self.items:
             for member in members:
                 self.items.pop(member, None)
 
-    def release(self, members: Sequence[Member], reached: Iterable[bool]) -> None:
-        numbers: tuple[list[int], list[int]] = [], []
-        for member, got_through in zip(members, reached, strict=False):
+    def release(self, members: list[Any], reached: list[bool]) -> None:
+        if all(reached) and set(map(type, members)) == {int}:
+            return self.release_numbers(members, OK_OTHER)
+        for member, got_through in zip(members, reached, strict=True):
             if isinstance(member, int):
-                numbers[got_through].append(member)
+                self.release_numbers([member], OK_OTHER if got_through else DROPPED)
             else:
                 member.release(got_through, None)
-        self.release_numbers(numbers[False], DROPPED)
-        self.release_numbers(numbers[True], OK_OTHER)
+        return None
 
     def fail(self, members: Sequence[Member], failure: Failure) -> None:
         for member in members:
@@ -187,9 +198,7 @@ class GroupRun(ItemRun):
     part_ends: list[int] | None = None  # the number of outputs after each part of its split
     _released = False
 
-    def __init__(
-        self, grouper: Grouper, group: Group, members: Sequence[Member], lane: Lane
-    ) -> None:
+    def __init__(self, grouper: Grouper, group: Group, members: list[Member], lane: Lane) -> None:
         first = grouper.hold_of(members[0])
         super().__init__(grouper.loop, first.host.index, first.host.item)
         self.depth = first.at.depth
@@ -247,11 +256,12 @@ class GroupRun(ItemRun):
         if self.holds or self.failure is not None or run.stop.abandoned:
             return
         outputs, indexes = self.outputs or [], None
-        reached: Iterable[bool] = repeat(self.reached or bool(outputs))
+        reached = [self.reached or bool(outputs)] * len(self.members)
         if (shares := self._shares(len(outputs))) is not None:
-            places = map(self.grouper.index_of, self.members)
-            indexes = list(chain.from_iterable(map(repeat, places, shares)))
-            reached = reached if self.reached else map(bool, shares)
+            indexes = self.grouper.indexes_of(self.members)
+            if shares.count(1) < len(shares):
+                indexes = list(chain.from_iterable(map(repeat, indexes, shares)))
+            reached = reached if self.reached else list(map(bool, shares))
         ranks = self._ranks(shares, len(outputs)) if outputs else None
         self.group.table.finish(self.group.number, Outputs(outputs, indexes, ranks))
         if run.resume is not None:

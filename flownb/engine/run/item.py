@@ -82,8 +82,7 @@ class LoopRun:
 
     def let_go(self) -> None:
         """Once it has ended. These point back at it, and would keep its data from being freed."""
-        if self.bundles is not None or self.crossings is not None:
-            self.bundles = self.crossings = None
+        self.bundles = self.crossings = None
 
     def halt(self) -> None:
         self.halted = True

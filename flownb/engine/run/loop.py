@@ -17,7 +17,7 @@ from flownb.engine.run.bundles import BundledStep, Bundles
 from flownb.engine.run.item import ItemRun, LoopRun, Send
 from flownb.engine.run.parallel import run_in_parallel
 from flownb.engine.run.step import Fused, WiredStep
-from flownb.engine.sources.base import Feed, Reading, source_in
+from flownb.engine.sources.base import Feed, Reading, Source, source_in
 from flownb.engine.sources.choose import source_of
 from flownb.engine.values import private_copy
 from flownb.graph.model import CONTROL_PORT
@@ -26,27 +26,27 @@ from flownb.graph.model import CONTROL_PORT
 class Loop:
     """A loop step's part of the plan."""
 
-    done: Send | None = None
-    collect: Send | None = None
-    collect_number = 0
-    collect_ends_flow = False  # no step gets its list
-    fused: Fused | None = None
-    bundled: Sequence[BundledStep] = ()
-
     def __init__(
         self, step: WiredStep, kind: Looping, *, is_inner: bool, keeps_inputs: bool, awaits: bool
     ) -> None:
         self._step, self._kind, self._awaits = step, kind, awaits
+        self.done: Send | None = None
+        self.collect: Send | None = None
+        self.collect_number = 0
+        self.collect_ends_flow = False  # no step gets its list
+        self.fused: Fused | None = None
+        self.bundled: Sequence[BundledStep] = ()
         self._body = step.outlets["out"]
         self._progress = step.outlets.get(CONTROL_PORT)
         self._reading = Reading(kind.lazy.text if kind.lazy else "", None, keeps_inputs, is_inner)
         self.parallel = kind.parallel  # as planned, though a wire may change it
 
     def run(self, message: Any, at: ItemRun) -> Any:
+        tally, number = at.loop.run.tally, self._step.number
+        tally.received[number] += 1
         loop = self._run_items(message, at, self._work)
         if loop is None:
             return None
-        tally, number = loop.run.tally, self._step.number
         tally.finished[number] += 1
         answer = None if self.collect is None else self.collect(self._collected(loop), at)
         if self.done is not None:
@@ -85,11 +85,11 @@ class Loop:
     ) -> LoopRun | None:
         started = perf_counter()
         try:
-            loop = self._open(message, at, items)
+            loop, source = self._open(message, at, items)
         except Exception as error:
             return self._step.fail(error, message, at)  # type: ignore[no-any-return]
         run, record = loop.run, loop.record
-        source, totals = source_in(record), run.record.totals[record.name]
+        totals = run.record.totals[record.name]
         totals.running += 1
         run.running.add(loop)
         try:
@@ -131,7 +131,7 @@ class Loop:
             run.resume.drop_stale_groups(record)
         return loop
 
-    def _open(self, message: Any, at: ItemRun, items: list[Any] | None) -> LoopRun:
+    def _open(self, message: Any, at: ItemRun, items: list[Any] | None) -> tuple[LoopRun, Source]:
         outer, kind, name = at.loop, self._kind, self._step.name
         run, visit, loops = outer.run, at.visit(self._step.number), at.inside.loops
         path = (*at.path, visit)
@@ -167,7 +167,7 @@ class Loop:
             loop.envelope = kind.envelope(record)
         if not source.reading.keeps_inputs:
             loop.packs = True
-        return loop
+        return loop, source
 
     def _keeps_its_source(self, old: LoopRecord) -> bool:
         """A name is looked up again, as a function's is. Other work is not done twice."""
@@ -195,7 +195,7 @@ class Loop:
             if entry is None or loop.halted:
                 break
             self._run_item(loop, *entry)
-        if loop.bundles is not None:
+        if self.bundled:
             loop.bundles.finish()
 
     def _untouched(self, feed: Feed, loop: LoopRun) -> Feed:

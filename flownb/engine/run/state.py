@@ -33,6 +33,20 @@ _NO_HOOKS = Hooks()
 
 
 class RunState:
+    __slots__ = (
+        "files",
+        "hooks",
+        "memo",
+        "record",
+        "resume",
+        "running",
+        "stop",
+        "tally",
+        "tools",
+        "trial_left",
+        "watch",
+    )
+
     def __init__(self, record: RunRecord, tools: Tools, memo: Memo) -> None:
         self.record, self.tools, self.memo = record, tools, memo
         self.stop, self.tally = tools.stop, tools.tally  # each hop needs these

@@ -40,31 +40,42 @@ class WiredStep:
 
         def receive(message: Any, at: ItemRun) -> Any:
             run = at.loop.run
-            tally, watch = run.tally, run.watch
-            tally.received[number] += 1
-            probe = None if watch is None else watch.armed.get(number)
-            ctx = None
+            run.tally.received[number] += 1
+            probe = None if run.watch is None else run.watch.armed.get(number)
+            ctx = Context(at, number, at.visit(number), send, run.tools)
             try:
-                if plain is not None and probe is None:
-                    result = plain(message)
-                else:
-                    ctx = Context(at, number, at.visit(number), send, run.tools)
-                    result = call(message, ctx) if probe is None else probe(call, message, ctx)
+                result = call(message, ctx) if probe is None else probe(call, message, ctx)
             except Exception as error:
                 return self.fail(error, message, at)
-            if run.stop.abandoned:
-                raise Cancelled
-            if out is None or type(result) in STEERING:
-                return self.conclude(result, message, at, bool(ctx and ctx.sent))
-            tally.finished[number] += 1
-            tally.sent[number] += 1
+            if run.stop.abandoned or out is None or type(result) in STEERING:
+                return self.conclude(result, message, at, bool(ctx.sent))
+            run.tally.passed[number] += 1
             return out(result, at)
 
-        return receive
+        if plain is None:
+            return receive
+
+        def receive_plain(message: Any, at: ItemRun) -> Any:
+            run = at.loop.run
+            if run.watch is not None and number in run.watch.armed:
+                return receive(message, at)
+            run.tally.received[number] += 1
+            try:
+                result = plain(message)
+            except Exception as error:
+                return self.fail(error, message, at)
+            if run.stop.abandoned or out is None or type(result) in STEERING:
+                return self.conclude(result, message, at)
+            run.tally.passed[number] += 1
+            return out(result, at)
+
+        return receive_plain
 
     def conclude(self, result: Any, message: Any, at: ItemRun, has_sent: bool = False) -> Any:
         """Send on, or drop, what the step's work returned."""
         run = at.loop.run
+        if run.stop.abandoned:
+            raise Cancelled
         if type(result) is CoroutineType:
             try:
                 result = run.tools.workers.awaited(result)

@@ -12,12 +12,8 @@ from flownb.engine.calls.work import awaiting, passing_failures_up
 from flownb.engine.options.retry import try_again
 from flownb.engine.options.shaping import put_into
 from flownb.engine.run.bundles import Entry
-from flownb.engine.run.item import ItemRun, LoopRun, Send
+from flownb.engine.run.item import ItemRun, LoopRun
 from flownb.engine.run.step import WiredStep
-
-
-def hand_over(outlet: Send, loop: LoopRun, index: int, item: Any, message: Any) -> None:
-    loop.item_run(index, item).deliver(outlet, message)
 
 
 def conclude(

@@ -44,6 +44,7 @@ class WritingStep:
 
     def receive(self, message: Any, at: ItemRun) -> Any:
         run, number = at.loop.run, self.step.number
+        run.tally.received[number] += 1
         put, stop = run.files[number].put, run.stop
         at.wrote = at.reached = True
         end_part = at.begin_split() if self._spreads else None
@@ -66,7 +67,7 @@ class WritingStep:
 
         def take(message: Any, index: int, item: Any) -> None:
             if type(message) is Records:
-                loop.run.tally.finished[number] -= 1  # the fused code counts it
+                loop.run.tally.uncount(number)
                 return ItemRun(loop, index, item).deliver(self.receive, message)
             put((*path, index, number), message)
             status[index] = OK_OTHER

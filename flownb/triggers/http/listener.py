@@ -23,10 +23,10 @@ from flownb.errors import DefinitionError
 from flownb.progress import Sampler
 from flownb.steps.triggers import HttpServer
 from flownb.triggers.firings import Firings
+from flownb.triggers.http.connections import channel_for
 from flownb.triggers.http.replies import Refused
 from flownb.triggers.http.requests import Environ, path_of
 from flownb.triggers.http.route import Route
-from flownb.triggers.http.uploads import channel_for
 
 SPARE_CONNECTIONS = 500
 IDLE_SECONDS = 60
@@ -67,7 +67,7 @@ class Listener:
             channel_timeout=IDLE_SECONDS,
             max_request_body_size=max(route.max_body for route in routes) + OVERSHOOT_BYTES,
             outbuf_high_watermark=UNREAD_REPLY_BYTES,
-            recv_bytes=2**18,
+            recv_bytes=2**16,  # a larger buffer is mapped from the system for each read
             clear_untrusted_proxy_headers=False,  # steps get the headers as they came
             log_socket_errors=False,
             ident="flownb",

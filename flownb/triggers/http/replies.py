@@ -38,6 +38,11 @@ class Refused(Exception):
 
 def reply_of(value: Any) -> Reply:
     """Text and bytes go as they are, None as no content, and all else as JSON."""
+    if type(value) is dict or type(value) is list:
+        body = encode_json(value)
+        return Reply(
+            200, [("Content-Type", JSON), ("Content-Length", str(len(body))), NO_SNIFFING], body
+        )
     if isinstance(value, Response):
         status, headers, value = int(value.status), value.header_lines(), value.body
     else:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import threading
 from collections.abc import Mapping
 from typing import Any
 from wsgiref.types import StartResponse
@@ -30,7 +29,7 @@ class Route:
         self.name, self.settings, self._firings = name, trigger.settings, firings
         self.prefix = self.settings.path.rstrip("/")
         self.streams: set[Stream] = set()
-        self._room = threading.Semaphore(self.settings.max_requests)
+        self._room = [None] * self.settings.max_requests  # a list pops and appends atomically
         self._graph: Graph | None = None
         self._follow_edits()
         default = LARGEST_FILE_BODY if self._is_raw else LARGEST_PARSED_BODY
@@ -60,8 +59,12 @@ class Route:
             del headers["authorization"]
         if int(headers.get("content-length") or 0) > self.max_body:
             raise Refused(413, f"the body may have {self.max_body:,} bytes at most")
-        if not self._room.acquire(blocking=False):
-            raise Refused(503, "this flow has all the requests it can take", Retry_After="1")
+        try:
+            self._room.pop()
+        except IndexError:
+            raise Refused(
+                503, "this flow has all the requests it can take", Retry_After="1"
+            ) from None
         try:
             self._follow_edits()
             message = self._message(path, environ, headers)
@@ -80,7 +83,7 @@ class Route:
         except Stopping:
             raise Refused(503, "the server is stopping") from None
         finally:
-            self._room.release()
+            self._room.append(None)
 
     def _message(self, path: str, environ: Environ, headers: Mapping[str, str]) -> Any:
         body = environ["wsgi.input"]  # all here by now: in memory, or if large, in a temporary file

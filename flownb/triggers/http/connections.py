@@ -1,4 +1,4 @@
-"""Keeps a stranger's upload off the disk: waitress stores a body before the application sees it."""
+"""How flownb's connections differ from those of waitress."""
 
 from __future__ import annotations
 
@@ -8,13 +8,30 @@ from typing import Any
 
 from waitress.channel import HTTPChannel
 from waitress.parser import HTTPRequestParser
+from waitress.task import WSGITask
 
 from flownb.triggers.http.guards import check_sender
 from flownb.triggers.http.replies import Refused
 
+SMALL_REPLY_BYTES = 2**16
+
+
+class _Task(WSGITask):
+    def write(self, data: bytes) -> None:
+        """Sends a small reply with its headers, where waitress would wake the client twice."""
+        is_whole = len(data) == self.content_length and not self.wrote_header and self.has_body
+        if not is_whole or len(data) > SMALL_REPLY_BYTES:
+            return super().write(data)
+        self.channel.write_soon(self.build_response_header() + data)
+        self.wrote_header, self.content_bytes_written = True, len(data)
+        return None
+
 
 def channel_for(tokens: Sequence[str | None]) -> type[HTTPChannel]:
-    """A connection that throws away a large body if none of the *tokens* lets its sender in."""
+    """A connection that throws away a large body if none of the *tokens* lets its sender in.
+
+    Waitress would store it on disk before the application saw the request.
+    """
 
     class Parser(HTTPRequestParser):
         def parse_header(self, header_plus: bytes) -> None:
@@ -27,6 +44,7 @@ def channel_for(tokens: Sequence[str | None]) -> type[HTTPChannel]:
 
     class Channel(HTTPChannel):
         parser_class = Parser
+        task_class = _Task
 
     return Channel
 
