@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterable
 from typing import Any
 
@@ -60,6 +59,8 @@ class FlowError(Exception):
 
 def suggest(name: str, known: Iterable[str]) -> str:
     """The sentence `` Did you mean 'x'?`` for the known name nearest to *name*, or ``""``."""
+    import difflib
+
     by_folded = {candidate.casefold(): candidate for candidate in known}
     nearest = difflib.get_close_matches(name.casefold(), by_folded, n=1)
     return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""

@@ -58,7 +58,7 @@ from flownb.engine.record.results import is_output, output_scope
 from flownb.engine.record.run import RunRecord
 from flownb.engine.record.snapshot import LoopState, Sample, Snapshot, Status, StepState
 from flownb.engine.record.status import DROPPED, FAILED, OK, OK_OTHER, PENDING, STATUS_NAMES, Path
-from flownb.engine.run.collecting import Claim
+from flownb.engine.run.arrivals import Claim
 from flownb.engine.run.groups import GroupRun, Hold
 from flownb.engine.run.item import ItemRun, LoopRun, Send
 from flownb.engine.run.plugin import Journal, Plugin

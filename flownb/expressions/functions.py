@@ -99,7 +99,8 @@ def _average(value: Any) -> Any:
 
 
 def _split(text: str, separator: str) -> list[str]:
-    if len(text) > limits.LIST_LENGTH and text.count(separator) > limits.LIST_LENGTH:
+    most = limits.LIST_LENGTH
+    if len(text) >= most and (text.count(separator) + 1 if separator else len(text)) > most:
         raise Fault(f"split() may give {limits.LIST_LENGTH:,} parts")
     return text.split(separator) if separator else list(text)
 

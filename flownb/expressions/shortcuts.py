@@ -59,8 +59,7 @@ def _quick_when(symbol: str, left: Value, right: Value) -> list[str]:
         return [strings, numbers if one_is_constant else wholes, booleans]
     if symbol == "+":
         short = f"len({left.name}) + len({right.name}) <= {limits.TEXT_LENGTH}"
-        fits = "True" if one_is_constant else short
-        joins = "False" if strings == "False" else _all(strings, _not_temporal(left, right), fits)
+        joins = "False" if strings == "False" else _all(strings, _not_temporal(left, right), short)
         return [joins, numbers]
     if symbol == "*":
         return [_all(numbers, _modest(left), _modest(right))]

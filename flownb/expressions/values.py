@@ -221,4 +221,5 @@ class _JsonCopier:
     def _text(self, value: Any) -> str:
         text = to_text(value)
         self.characters += len(text)
+        check_length(self.characters)
         return text

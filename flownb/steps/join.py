@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any
 
 from pydantic import Field
@@ -57,29 +58,31 @@ class Join(Collector):
                     queue.append(handle)
                 if self.seconds is not None:
                     self._keys[handle] = key
-                return
-        match = self._first_of_each(others, key)
-        match.insert(place, handle)
-        self.send(match)
+                return None
+        if len(others) == 1:  # the usual two ports, in half the time
+            first = self._first(others[0], key)
+            return self.send((first, handle) if place else (handle, first))
+        match = list(map(self._first, others, repeat(key)))
+        return self.send([*match[:place], handle, *match[place:]])
 
-    def _first_of_each(self, ports: list[dict[Any, Any]], key: Any) -> list[Any]:
-        handles = []
-        for waiting in ports:
-            if type(handle := waiting.pop(key)) is deque:
-                if len(handle) > 1:
-                    waiting[key] = handle
-                handle = handle.popleft()
-            if self._keys:
-                del self._keys[handle]
-            handles.append(handle)
-        return handles
+    def _first(self, waiting: dict[Any, Any], key: Any) -> Any:
+        handle = waiting[key]
+        if type(handle) is not deque:
+            del waiting[key]
+        elif len(handle) == 1:
+            handle = waiting.pop(key)[0]
+        else:
+            handle = handle.popleft()
+        if self._keys:
+            del self._keys[handle]
+        return handle
 
     def expire(self, handle: Any) -> None:
         """Those on other ports that were waiting with it go too."""
         key = self._keys[handle]
-        ports = [waiting for waiting in self._waiting.values() if key in waiting]
-        for lonely in self._first_of_each(ports, key):
-            self.send([lonely], "unmatched")
+        for waiting in self._waiting.values():
+            if key in waiting:
+                self.send([self._first(waiting, key)], "unmatched")
 
     def flush(self) -> None:
         for lonely in list(self.held):

@@ -60,3 +60,25 @@ def test_calls_in_flight_have_half_a_second_after_an_interrupt(release):
     done = interrupted(parse("each([1, 2], parallel=2):\n    stuck", stuck=stuck))
     assert time.monotonic() - pressed[0] >= 0.5
     assert counts(done) == (0, 0, 0, 2)
+
+
+def test_reading_gets_8_items_ahead_of_the_workers():
+    taken, started, ahead, enough = [], [], [], threading.Event()
+
+    def numbers():
+        for number in range(50):
+            taken.append(number)
+            if len(taken) == 2 + 8:
+                enough.set()
+            yield number
+
+    def work(number):
+        if number < 2:
+            assert enough.wait(10)
+            threading.Event().wait(0.1)  # no event says that nothing more is read
+            ahead.append(len(taken) - 2)
+            both.wait(10)
+
+    both = threading.Barrier(2)
+    run("each(numbers(), parallel=2):\n    work", **locals())
+    assert ahead == [8, 8]

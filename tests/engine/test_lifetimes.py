@@ -18,16 +18,25 @@ def no_collector():
     gc.enable()
 
 
-@pytest.mark.parametrize("body", ["make", "make with retry=1\n    batch(2)", "make with timeout=9"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "make",
+        "make with retry=1\n    batch(2)",
+        "make with timeout=9",
+        'abs with executor="process"\n    make',
+    ],
+)
+@pytest.mark.parametrize("workers", [1, 2])
 @pytest.mark.usefixtures("no_collector")
-def test_results_are_freed_with_the_last_name_for_their_run(body):
+def test_results_are_freed_with_the_last_name_for_their_run(body, workers):
     made = weakref.WeakSet()
 
     def make(_):
         made.add(result := Result())
         return result
 
-    flow = Flow.parse(f"each(range(3)):\n    {body}\ncollect", {"make": make})
+    flow = Flow.parse(f"each(range(3), parallel={workers}):\n    {body}\ncollect", {"make": make})
     flow.run()
     flow.run()
     assert len(made) == 3

@@ -158,3 +158,16 @@ def test_what_holds_itself_is_refused(value):
     for expression in ("$..a", "string($)", "$[0] == $[1]"):
         with pytest.raises(ExpressionError, match="nested"):
             value(expression, [loop, other])
+
+
+@pytest.mark.parametrize(
+    ("expression", "data"),
+    [
+        ("string($)", lambda: ["a" * 50_000_001]),
+        ("$ + 'a'", lambda: "a" * 50_000_000),
+        ("split($, ',')", lambda: "," * 5_000_000),
+    ],
+)
+def test_the_last_part_counts_towards_a_limit(value, expression, data):
+    with pytest.raises(ExpressionError, match=r"50,000,000 characters|5,000,000 parts"):
+        value(expression, data())

@@ -93,3 +93,9 @@ def test_a_parquet_struct_may_have_1_000_keys(tmp_path):
     assert through_parquet(tmp_path, fits) == fits
     with pytest.warns(UserWarning, match="different keys"):
         assert json.loads(through_parquet(tmp_path, too_many)) == too_many
+
+
+@pytest.mark.parametrize(("content", "format"), [(b"[-%b]", "json"), (b"a\n-%b\n", "csv")])
+def test_a_sign_is_no_digit(content, format):
+    (record,) = read(content % (b"1" * 100_000), format=format)
+    assert (record["a"] if format == "csv" else record) == -(10**100_000 // 9)

@@ -274,7 +274,7 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)
     command = ["sh", "-c", '"$0" -c "$1"; true', sys.executable, code]
     *messages, peak = subprocess.check_output(command, text=True).splitlines()
     assert len(messages) == 4
-    assert all("limit of 256 MB" in message for message in messages)
+    assert all("limit of 256 MiB" in message for message in messages)
     assert int(peak) < 400
 
 

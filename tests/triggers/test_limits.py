@@ -1,9 +1,12 @@
 """The limits of serving, at the numbers that docs/limits.md gives."""
 
+import contextlib
 import queue
+import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
 
 import httpx
 import pytest
@@ -75,3 +78,16 @@ def test_stop_gives_a_firing_two_seconds():
     server.stop()
     assert time.monotonic() - asked >= 2
     assert list(server.runs.status) == ["cancelled"]
+
+
+def test_500_connections_beyond_max_requests_are_taken():
+    with (
+        Flow.parse("http_server(max_requests=1)\nlen").serve() as server,
+        contextlib.ExitStack() as links,
+    ):
+        for _ in range(501):
+            link = links.enter_context(
+                socket.create_connection(("127.0.0.1", urlsplit(server.url).port), 10)
+            )
+            link.sendall(b"GET /favicon.ico HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            assert link.recv(1000).startswith(b"HTTP/1.1 404")

@@ -67,8 +67,9 @@ def key_reader(key: Any) -> Reader:
         )
 
     def field(message: Any) -> Any:
-        fields = message if type(message) is dict else _fields_of(message)
-        if key in fields:
+        if type(message) is dict and key in message:
+            return message[key]
+        if key in (fields := _fields_of(message)):
             return fields[key]
         raise LookupError(
             f"the {type(message).__name__} that came has no field {key!r} to use as its key."

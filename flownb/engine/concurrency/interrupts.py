@@ -30,7 +30,7 @@ class InterruptGuard:
 
     def __enter__(self) -> InterruptGuard:
         if (
-            threading.current_thread() is threading.main_thread()
+            _thread.get_ident() == threading.main_thread().ident
             and _signal.getsignal(_signal.SIGINT) is signal.default_int_handler
         ):
             _signal.signal(_signal.SIGINT, self._on_signal)

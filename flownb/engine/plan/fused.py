@@ -55,15 +55,16 @@ def fuse(wiring: Wiring) -> list[Leg]:
     leaves_its_thread = (
         wiring.mode.has_event_loop
         or bool(wiring.awaiting)
-        or bool(wiring.collectors)
         or any("timeout" in at.binding.options and at.binding.splits for at in graph.steps.values())
     )
     has_timers = any(each.component.seconds is not None for each in wiring.collectors.values())
+    after_groups = {step for name in wiring.collectors for step in graph.downstream(name)}
     for name, loop in wiring.loops.items():
         step, kind = wiring.steps[name], component_of(graph.steps[name])
         if "_control" not in step.outlets:
             is_parallel = kind.parallel > 1
-            careful = leaves_its_thread or is_parallel or graph.scopes[name] is not None
+            is_inner = graph.scopes[name] is not None or name in after_groups
+            careful = leaves_its_thread or is_parallel or is_inner
             code = _Code(wiring, legs, name, "items", careful=careful)
             code.may_hold = not is_parallel and not has_timers
             code.may_bundle = is_parallel and not wiring.awaiting

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from flownb.engine.calls.context import Call, Context
 from flownb.engine.calls.signals import NOTHING
 from flownb.engine.calls.validation import validator_for
-from flownb.engine.calls.work import passing_failures_up
+from flownb.engine.calls.work import passing_failures_up, unchanged
 from flownb.engine.define.binding import ComponentBinding
 from flownb.engine.define.collector import Collector
 from flownb.engine.define.component import Looping, Structural, Writer
@@ -123,6 +123,8 @@ class Wiring:
             remember=remember or None,
         )
         self.calls.setdefault(step.name, built)
+        if remember is remembered and built.prepare is unchanged:
+            return wired.receiver(built.call, built.plain, remembers=True)
         return wired.receiver(built.call, None if remember else built.plain)
 
     def _placed(self, place: InPort) -> Call:

@@ -164,7 +164,8 @@ class GroupOutputs:
                 self._values += outputs.values
             self._parts += [(table, numbers)] * bool(numbers)
         keys: list[Any] = self._first_members() or self._paths()
-        self._order = sorted(range(len(keys)), key=keys.__getitem__)
+        is_in_order = keys == sorted(keys)
+        self._order = None if is_in_order else sorted(range(len(keys)), key=keys.__getitem__)
 
     def _first_members(self) -> list[int] | None:
         """They sort as the paths do, if all are plain items of one loop."""
@@ -204,4 +205,4 @@ class GroupOutputs:
         return self._in_order(ranks)
 
     def _in_order(self, column: list[Any]) -> list[Any]:
-        return list(map(column.__getitem__, self._order))
+        return column[:] if self._order is None else list(map(column.__getitem__, self._order))

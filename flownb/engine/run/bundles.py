@@ -32,18 +32,23 @@ class BundledStep(NamedTuple):
     is_first: bool  # in the body, so an item in its queue has not begun
 
 
+class _Change:
+    def __init__(self) -> None:
+        self.next = Promise()
+
+    def tell(self) -> None:
+        changed, self.next = self.next, Promise()
+        changed.keep()
+
+
 class Bundles:
     """Those of one run of a loop. Items wait for each other only if they *may_wait*."""
 
     def __init__(self, steps: Sequence[BundledStep], loop: LoopRun, may_wait: bool) -> None:
         self._loop = loop
-        self._changed = Promise()
+        self._change = _Change()
         most = MOST_CALLS if may_wait else 1
-        self.queues = [Queue(step, loop, most, self._tell_of_change) for step in steps]
-
-    def _tell_of_change(self) -> None:
-        changed, self._changed = self._changed, Promise()
-        changed.keep()
+        self.queues = [Queue(step, loop, most, self._change.tell) for step in steps]
 
     def has(self, index: int) -> bool:
         """Whether that item waits here for a worker."""
@@ -52,7 +57,7 @@ class Bundles:
     def finish(self) -> None:
         """For a worker that has no new item. It stays while a bundle may bring it work."""
         while not self._loop.halted:
-            changed = self._changed
+            changed = self._change.next
             if queue := next((each for each in self.queues if each.waiting or each.returned), None):
                 queue.send()
             elif any(queue.out for queue in self.queues):

@@ -4,17 +4,26 @@ from __future__ import annotations
 
 import threading
 from collections import deque
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping
+from itertools import repeat
 from time import monotonic
 from types import CoroutineType
-from typing import Any, NamedTuple
+from typing import Any
 
 from flownb.engine.calls.readers import Reader, hashable_key, key_reader
 from flownb.engine.concurrency.waiting import Permits, Promise
 from flownb.engine.define.collector import Collector, Ready
-from flownb.engine.record.failure import Failed, Failure
+from flownb.engine.record.failure import Failed
 from flownb.engine.record.groups import Group
 from flownb.engine.record.status import DROPPED, HELD, OK, OK_OTHER, PENDING
+from flownb.engine.run.arrivals import (
+    Arrival,
+    Claim,
+    InOrder,
+    StandIn,
+    claims_of_kept_groups,
+    outermost_in_parallel,
+)
 from flownb.engine.run.groups import Grouper, GroupRun, Hold, Lane, Member
 from flownb.engine.run.item import ItemRun, LoopRun, Send
 from flownb.engine.run.step import Fused, WiredStep
@@ -24,23 +33,6 @@ CALLS_USERS_CODE = True
 RUN_AHEAD = 2000
 CATCH_UP_SECONDS = 0.005
 _PLAIN_KEYS = frozenset({int, str})
-
-
-class Claim(NamedTuple):
-    """A message is number *place* of the *size* that an earlier *group* sent on *port*."""
-
-    group: Hashable
-    place: int
-    size: int
-    port: str
-
-
-class Arrival(NamedTuple):
-    port: str
-    key: Any
-    message: Any
-    hold: Hold
-    claim: Claim | None
 
 
 class CollectingStep:
@@ -87,27 +79,12 @@ class CollectingStep:
         return self.running_in(host).taker(port, sender)
 
 
-class _InOrder:
-    """Lets arrivals from parallel workers through in the order of their items."""
+class _ByPort(dict[str, Callable[[Ready], bool]]):
+    def __init__(self, make: Callable[[str], Callable[[Ready], bool]]) -> None:
+        self._make = make
 
-    def __init__(self, progress: bytearray) -> None:
-        self._progress = progress
-        self.head = 0  # every item before this one has been delivered
-        self._early: dict[int, list[Arrival]] = {}
-
-    def add(self, place: int, arrival: Arrival) -> None:
-        self._early.setdefault(max(place, self.head), []).append(arrival)
-
-    def is_past_the_end(self) -> bool:
-        return self.head == len(self._progress) and not self._early
-
-    def due(self, *, all_of_them: bool = False) -> list[Arrival]:
-        head = self._progress.find(PENDING, self.head)
-        before, self.head = self.head, len(self._progress) if head < 0 else head
-        places: Sequence[int] = range(before, self.head + 1)
-        if all_of_them or len(places) > len(self._early):
-            places = [place for place in sorted(self._early) if all_of_them or place <= self.head]
-        return [arrival for place in places for arrival in self._early.pop(place, ())]
+    def __missing__(self, port: str) -> Callable[[Ready], bool]:
+        return self.setdefault(port, self._make(port))
 
 
 class Collecting:
@@ -120,11 +97,11 @@ class Collecting:
         for name, value in {**vars(planned.component), "held": {}, "ready": []}.items():
             setattr(own, name, value)
         self._has_started = False
-        self._has_taker = self._is_alone = False  # the second, while no other thread can send to it
+        self._senders: _ByPort | None = None  # once fused code has sent to it
         self._grouper = Grouper(self._step.name, self._step.number, loop)
         self._lock = threading.Lock()
         self._ready: deque[tuple[Ready, bool | Exception]] = deque()  # if formed again, or failed
-        self._orders: dict[int, _InOrder] = {}
+        self._orders: dict[int, InOrder] = {}
         self._progress = bytearray()  # of the groups sent, to order them by downstream
         self._busy: set[Promise] = set()
         self._closing = Promise()
@@ -133,7 +110,7 @@ class Collecting:
         is_shared = loop.parallel > 1 or own.seconds is not None
         self._permits = Permits(loop.parallel) if is_shared else None
         self._run_ahead = max(RUN_AHEAD, 2 * own.size * loop.parallel)
-        self._claims = _claims_of_kept_groups(self._step.name, loop) if loop.run.resume else {}
+        self._claims = claims_of_kept_groups(self._step.name, loop) if loop.run.resume else {}
         self._claimed: dict[Hashable, dict[int, Arrival]] = {}
 
     @property
@@ -155,13 +132,13 @@ class Collecting:
         else:
             claim = self._claims.get(hold.path) if self._claims else None
         arrival = Arrival(port, key, message, hold, claim)
-        racer = _outermost_in_parallel(at, host)
+        racer = outermost_in_parallel(at, host)
         with self._lock:
             if racer is None:
                 self._take(arrival)
             else:
                 progress, place = racer.lane
-                order = self._orders.setdefault(id(progress), _InOrder(progress))
+                order = self._orders.setdefault(id(progress), InOrder(progress))
                 order.add(place, arrival)
             if self._own.seconds is not None and self._timer is None:
                 self._timer = run.tools.workers.spawn(self._keep_time, self._loop.awaits)
@@ -183,8 +160,8 @@ class Collecting:
         check, key_of = planned.check, planned.key.function if planned.key else None
         status, first = sender.record.status, grouper.number_items_of(sender)
         items = None if sender.record.source.keeps_inputs else grouper.items
-        held, ready, add, send_fused = own.held, own.ready, own.add, self._send_fused
-        self._has_taker = True
+        held, ready, add, loop = own.held, own.ready, own.add, self._loop
+        senders = self._senders = _ByPort(self._fused_sender)
 
         def take(message: Any, index: int, item: Any) -> None:
             key = message = message if check is None else check(message)
@@ -201,8 +178,8 @@ class Collecting:
             except Exception as error:
                 self._refuse([member], error)
                 self._send_ready()
-            while ready and not self._loop.halted:
-                if not send_fused(group := ready.pop(0)):
+            while ready and not loop.halted:
+                if not senders[(group := ready.pop(0))[0]](group):
                     self._ready.append((group, False))
                     self._send_ready()
 
@@ -251,7 +228,7 @@ class Collecting:
         except Exception as error:
             self._refuse(list(at_stake), error)
         if ready := self._own.ready:
-            self._ready += [(group, False) for group in ready]
+            self._ready += zip(ready, repeat(False))
             ready.clear()
 
     def _refuse(self, members: list[Member], error: Exception) -> None:
@@ -279,7 +256,7 @@ class Collecting:
             if isinstance(group, Group) and group.spent:
                 old, messages = group.table.unfinished[group.number]
                 for place in set(range(len(messages))) - arrived.keys():
-                    stand_in = _StandIn(old.grouper.hold_of(old.members[place]), self._loop)
+                    stand_in = StandIn(old.grouper.hold_of(old.members[place]), self._loop)
                     claim = Claim(group, place, len(messages), group.table.port)
                     self._put_aside(claim, Arrival("", None, messages[place], stand_in, claim))
             else:
@@ -288,27 +265,33 @@ class Collecting:
 
     # Groups going out
 
-    def _send_fused(self, ready: Ready) -> bool:
-        """Send a group through fused code, if it can go that way."""
-        port, members, messages = ready
-        fused, watch = self._planned.fused.get(port), self.run.watch
-        if fused is None or (watch is not None and watch.wants(fused.steps)):
-            return False
-        table = self._grouper.tables.get(port) or self._grouper.table(port)
-        try:
-            number = table.add(members)
-        except TypeError:  # one of them has a Hold
-            return False
-        try:
-            message = self._own.combine(port, messages)
-        except Exception as error:
-            self.item_run(number, ready).deliver(self._failing(error), list(messages))
+    def _fused_sender(self, port: str) -> Callable[[Ready], bool]:
+        """What sends a group on *port* through fused code, and says whether it could."""
+        if (fused := self._planned.fused.get(port)) is None:
+            return lambda _: False
+        table, watch, run_fused = self._grouper.table(port), self.run.watch, fused.run
+        add, combine, release = table.add, self._own.combine, self._grouper.release_numbers
+        statuses, outputs = table.status, table.outputs
+
+        def send(ready: Ready) -> bool:
+            if watch is not None and watch.wants(fused.steps):
+                return False
+            _, members, messages = ready
+            try:
+                number = add(members)
+            except TypeError:  # one of them has a Hold
+                return False
+            try:
+                message = combine(port, messages)
+            except Exception as error:
+                self.item_run(number, ready).deliver(self._failing(error), list(messages))
+                return True
+            if status := run_fused(self, number, ready, message, outputs):
+                statuses[number] = status
+                release(members, OK_OTHER if status == OK else DROPPED)
             return True
-        status = fused.run(self, number, ready, message, table.outputs)
-        if status is not None:
-            table.status[number] = status
-            self._grouper.release_numbers(members, OK_OTHER if status == OK else DROPPED)
-        return True
+
+        return send
 
     def item_run(self, number: int, ready: Ready) -> GroupRun:
         """For a group that leaves fused code."""
@@ -339,7 +322,7 @@ class Collecting:
 
     def _send(self, entry: tuple[Ready, bool | Exception] | None, lane: Lane) -> None:
         try:
-            if entry and not (self._is_alone and entry[1] is False and self._send_fused(entry[0])):
+            if entry is not None:
                 self._deliver(*entry, lane)
         finally:
             self._progress[lane[1]] = 1
@@ -400,14 +383,20 @@ class Collecting:
                 self._ask(self._own.flush, (), held)
                 self._insist("flush", held)
             self._has_started = False
-        had_any, self._is_alone = bool(self._ready), self._has_taker
+        had_any, ready = bool(self._ready), self._ready
+        while (
+            self._senders is not None and ready and not self._loop.halted
+        ):  # no other thread is left
+            if (entry := ready.popleft())[1] or not self._senders[entry[0][0]](entry[0]):
+                self._progress.append(1)
+                self._deliver(*entry, (self._progress, len(self._progress) - 1))
         self._send_ready()
-        self._is_alone = False
         self.close()
         return had_any or was_busy
 
     def close(self) -> None:
         """Wait for the groups in flight."""
+        self._senders = None  # they point back at this
         self._stop_timer()
         while self._busy:
             self._loop.stop.wait(self._busy.pop(), patient=True)
@@ -416,40 +405,3 @@ class Collecting:
         self._closing.keep()
         if self._timer is not None:
             self._loop.stop.wait(self._timer, patient=True)
-
-
-def _outermost_in_parallel(at: ItemRun, host: ItemRun) -> ItemRun | None:
-    """Of the items from *at* out to *host*, the one whose place decides the order."""
-    racer = None
-    while True:
-        racer = at if at.loop.parallel > 1 else racer
-        if at is host or at.loop.outer is None:
-            return racer
-        at = at.loop.outer
-
-
-def _claims_of_kept_groups(step: str, loop: LoopRun) -> dict[Any, Claim]:
-    """A resume keeps an unfinished group that has run loops, or whose results are partly used."""
-    claims = {}
-    for table in loop.record.groups:
-        for number, (old, messages) in table.unfinished.items() if table.step == step else ():
-            for place, path in enumerate(map(old.grouper.path_of, old.members)):
-                claims[path] = Claim(Group(table, number), place, len(messages), table.port)
-    return claims
-
-
-class _StandIn(Hold):
-    """Takes the place in a kept group of a message that has not come again, as its item failed.
-
-    The group's results are partly used, so it can only go on whole, with the old message.
-    """
-
-    __slots__ = ("_loop",)
-
-    def __init__(self, old: Hold, loop: LoopRun) -> None:
-        self.at, self.host, self.visit, self.rank = old.at, old.host, old.visit, old.rank
-        self._loop = loop
-
-    def release(self, reached: bool, failure: Failure | None) -> None:
-        if failure is None and (resume := self._loop.run.resume) is not None:
-            resume.spend(self.at.loop.record.path, self.at.slot, self.visit, reached)

@@ -163,9 +163,9 @@ class Grouper:
         return hold
 
     def release_numbers(self, members: list[int], status: int) -> None:
-        statuses, count = self._statuses, len(members)
-        if count > 8 and members == list(range(first := members[0], first + count)):
-            start = first & INDEX_MASK
+        statuses = self._statuses
+        if len(members) > 8 and members == list(range(first := members[0], first + len(members))):
+            start, count = first & INDEX_MASK, len(members)
             statuses[first >> INDEX_BITS][start : start + count] = bytes((status,)) * count
         else:
             for member in members:

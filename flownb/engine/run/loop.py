@@ -106,11 +106,11 @@ class Loop:
             if loop.parallel > 1 and not loop.halted:
                 loop.let_outer_collectors_catch_up()
             record.closed = not (loop.halted or loop.failure or source.error or loop.deferred)
+            loop.let_go()
         finally:
             run.running.discard(loop)
             totals.running -= 1
             source.close()
-            loop.let_go()
             if not run.stop.abandoned:
                 record.seconds += perf_counter() - started
                 totals.close(record)

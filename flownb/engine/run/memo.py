@@ -18,42 +18,42 @@ Remembered = tuple[Any, Sequence[Emit], Any]  # the message, what was emitted, a
 
 
 class Memo:
-    __slots__ = ("_calls", "_record", "fresh")
+    __slots__ = ("_record", "calls", "fresh")
 
     def __init__(self, record: RunRecord) -> None:
         self._record = record
-        self._calls: dict[tuple[Path, int], Remembered] = {}
+        self.calls: dict[tuple[Path, int], Remembered] = {}
         self.fresh: set[str] = set()  # the steps and loops that have done new work
 
     def carry_over(self, old: Memo) -> None:
-        self._calls.update(old._calls)
+        self.calls.update(old.calls)
 
     def clear(self) -> None:
-        self._calls.clear()
+        self.calls.clear()
 
     def copy_for_chain(self, number: int) -> Any:
         """No chain sees another's edits to the run's message. A resume gets the same copy."""
         message = self._record.message
         if isinstance(message, Iterator):
             return message
-        if ((), number) not in self._calls:
-            self._calls[(), number] = None, (), private_copy(message)
-        return self._calls[(), number][2]
+        if ((), number) not in self.calls:
+            self.calls[(), number] = None, (), private_copy(message)
+        return self.calls[(), number][2]
 
     def call(
         self, step: str, path: Path, work: Call, emits: bool, message: Any, ctx: Context
     ) -> Any:
         key = (path, ctx.visit)
-        if earlier := self._calls.get(key):
+        if earlier := self.calls.get(key):
             if self._record.is_resume and self._still_holds(earlier, message, step):
                 ctx.replay(earlier[1])
                 return earlier[2]
-            del self._calls[key]
+            del self.calls[key]
         self.fresh.add(step)
         sent: list[Emit] = []
         result = work(message, ctx.noting(sent) if emits else ctx)
         if not ctx.tools.stop.abandoned:
-            self._calls[key] = message, sent, result
+            self.calls[key] = message, sent, result
         return result
 
     def _still_holds(self, earlier: Remembered, message: Any, step: str) -> bool:

@@ -37,7 +37,7 @@ class _Channel:
     def __init__(self, loop: LoopRun) -> None:
         self._entries: deque[tuple[int, Any]] = deque()
         self._filled = Permits(0)
-        self.room = Permits(READ_AHEAD)
+        self.room = Permits(READ_AHEAD - 1)  # the reader asks when it has put one in
         self._stop = loop.stop
 
     def put(self, entry: tuple[int, Any]) -> None:

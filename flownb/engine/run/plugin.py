@@ -11,7 +11,7 @@ from flownb.engine.concurrency.waiting import Stop
 from flownb.engine.define.component import Lazy
 from flownb.engine.record.run import RunRecord
 from flownb.engine.record.status import Path
-from flownb.engine.run.collecting import Claim
+from flownb.engine.run.arrivals import Claim
 from flownb.engine.run.groups import GroupRun, Hold
 from flownb.engine.run.item import ItemRun, Send
 from flownb.graph.model import Step

@@ -34,8 +34,13 @@ class WiredStep:
         self.binding: Binding = step.binding
         self.outlets: dict[str, Send] = {}
 
-    def receiver(self, call: Call, plain: Callable[[Any], Any] | None = None) -> Send:
-        """The way in for work that is a *call*. *plain* is the same with no context."""
+    def receiver(
+        self, call: Call, plain: Callable[[Any], Any] | None = None, *, remembers: bool = False
+    ) -> Send:
+        """The way in for work that is a *call*. *plain* is the same with no context.
+
+        If *call* *remembers* its results for a resume, those of *plain* are noted likewise.
+        """
         number, send, out = self.number, self.send, self.outlets.get("out")
 
         def receive(message: Any, at: ItemRun) -> Any:
@@ -57,11 +62,16 @@ class WiredStep:
 
         def receive_plain(message: Any, at: ItemRun) -> Any:
             run = at.loop.run
-            if run.watch is not None and number in run.watch.armed:
+            if (run.watch is not None and number in run.watch.armed) or (remembers and run.resume):
                 return receive(message, at)
             run.tally.received[number] += 1
             try:
                 result = plain(message)
+                if remembers:
+                    if type(result) is CoroutineType:
+                        result = run.tools.workers.awaited(result)
+                    if not run.stop.abandoned:
+                        run.memo.calls[at.path, at.visit(number)] = message, (), result
             except Exception as error:
                 return self.fail(error, message, at)
             if run.stop.abandoned or out is None or type(result) in STEERING:

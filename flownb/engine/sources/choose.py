@@ -102,5 +102,7 @@ def _what_came(value: Any, text: str) -> str:
         outputs = f"{text or 'flow'}{'.last' if kind == 'Flow' else ''}.outputs()"
         return f"a {kind}. For its results, write each({outputs})."
     if callable(value):
-        return f"a function. Call it: each({text or getattr(value, '__name__', 'function')}())."
+        if (name := getattr(value, "__name__", "function")) == "<lambda>":
+            return 'a lambda. Put map(lambda ...) before a bare each, or write each("{{$.field}}").'
+        return f"a function. Call it: each({text or name}())."
     return f"a {kind}."

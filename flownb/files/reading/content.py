@@ -4,7 +4,6 @@ import codecs
 import gzip
 import json
 import re
-import tempfile
 import zlib
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing
@@ -169,6 +168,8 @@ class Content:
         return bytes(feed.buffer)
 
     def _copy(self) -> tuple[IO[bytes], Damage | None]:
+        import tempfile
+
         file = self._files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         failure = None
         try:

@@ -30,7 +30,7 @@ SPELLINGS = {
     "number or code": rf"-?{_WHOLE}[eE][0-9]{{1,2}}",
     "not finite": "NaN|nan|-?(?:[Ii]nf|Infinity)",
     "long integer": r"-?[1-9][0-9]{15,598}+",
-    "very long integer": rf"-?[1-9][0-9]{{599,{MAX_DIGITS - 2}}}+",
+    "very long integer": rf"-?[1-9][0-9]{{599,{MAX_DIGITS - 1}}}+",
     "boolean": "true|false|True|False|TRUE|FALSE",
 }
 TEXT, EMPTY, MISSING, PADDED, WIDE = "text", "empty", "missing", "padded", "too wide for a float"

@@ -39,7 +39,7 @@ class Feed:
     def check_size(self, size: int) -> None:
         if size > MAX_RECORD_BYTES:
             raise self.damage(
-                f"one record is larger than the limit of {MAX_RECORD_BYTES >> 20} MB. "
+                f"one record is larger than the limit of {MAX_RECORD_BYTES >> 20} MiB. "
                 "Look for a quote or bracket that is never closed, or split the record."
             )
 

@@ -20,7 +20,7 @@ decode_common = msgspec.json.Decoder().decode
 
 def exact_int(text: str) -> int:
     """An integer of any length up to the limit; `int` alone stops at 4,300 digits."""
-    if len(text) > MAX_DIGITS:
+    if len(text) - text.startswith("-") > MAX_DIGITS:
         raise ValueError(f"an integer has more than {MAX_DIGITS:,} digits, which is the limit")
     return int(text) if len(text) < 600 else int(Decimal(text))
 

@@ -2,21 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Mapping, Sequence
 from io import BytesIO
 from typing import Any
 
 from waitress.channel import HTTPChannel
 from waitress.parser import HTTPRequestParser
 from waitress.task import WSGITask
+from waitress.utilities import build_http_date
 
 from flownb.triggers.http.guards import check_sender
-from flownb.triggers.http.replies import Refused
+from flownb.triggers.http.replies import NO_SNIFFING, Refused
 
 SMALL_REPLY_BYTES = 2**16
+_USUAL_HEADERS = ["Content-Type", "Content-Length", NO_SNIFFING[0], "X-Run-Id", "X-Run-Status"]
+_date_of = functools.lru_cache(maxsize=1)(build_http_date)
 
 
 class _Task(WSGITask):
+    def get_environment(self) -> dict[str, Any]:
+        """Only what a route reads, of all that WSGI would give."""
+        request: Any = self.request
+        path = f"/{request.path.lstrip('/')}" if request.path.startswith("/") else request.path
+        return {
+            "REQUEST_METHOD": request.command.upper(),
+            "PATH_INFO": path,
+            "QUERY_STRING": request.query,
+            "wsgi.input": request.get_body_stream(),
+            "headers": _in_lower_case(request.headers),
+        }
+
+    def build_response_header(self) -> bytes:
+        """The usual case, which needs none of the care that waitress takes over the others."""
+        request: Any = self.request
+        closes = request.headers.get("CONNECTION", "").lower() == "close"
+        names = [name for name, _ in self.response_headers]
+        if closes or self.version != "1.1" or names != _USUAL_HEADERS:
+            return super().build_response_header()
+        lines = "".join([f"{name}: {value}\r\n" for name, value in self.response_headers])
+        own = f"Date: {_date_of(int(self.start_time))}\r\nServer: flownb\r\n"
+        return f"HTTP/1.1 {self.status}\r\n{lines}{own}\r\n".encode("latin-1")
+
     def write(self, data: bytes) -> None:
         """Sends a small reply with its headers, where waitress would wake the client twice."""
         is_whole = len(data) == self.content_length and not self.wrote_header and self.has_body
@@ -37,7 +64,7 @@ def channel_for(tokens: Sequence[str | None]) -> type[HTTPChannel]:
         def parse_header(self, header_plus: bytes) -> None:
             super().parse_header(header_plus)
             if self.chunked or self.content_length >= self.adj.inbuf_overflow:
-                headers = {key.replace("_", "-").lower(): v for key, v in self.headers.items()}
+                headers = _in_lower_case(self.headers)
                 if not any(_lets_in(headers, token) for token in tokens):
                     receiver: Any = self.body_rcv
                     receiver.buf = _Nowhere()
@@ -47,6 +74,10 @@ def channel_for(tokens: Sequence[str | None]) -> type[HTTPChannel]:
         task_class = _Task
 
     return Channel
+
+
+def _in_lower_case(headers: Mapping[str, str]) -> dict[str, str]:
+    return {name.replace("_", "-").lower(): value for name, value in headers.items()}
 
 
 def _lets_in(headers: dict[str, str], token: str | None) -> bool:

@@ -63,7 +63,7 @@ class Listener:
             self._channels,
             sockets=[bound],
             threads=0,
-            connection_limit=at_once + SPARE_CONNECTIONS,
+            connection_limit=at_once + SPARE_CONNECTIONS + 2,  # it counts its own two sockets
             channel_timeout=IDLE_SECONDS,
             max_request_body_size=max(route.max_body for route in routes) + OVERSHOOT_BYTES,
             outbuf_high_watermark=UNREAD_REPLY_BYTES,
@@ -74,16 +74,18 @@ class Listener:
         )
         # In place of its fixed pool, in which a request past the limit would queue for its 503.
         self._workers = Workers(Stop())
-        context = contextvars.copy_context()  # it says which cell the steps print under
-        waitress.add_task = lambda client: self._workers.in_thread(
-            context.copy().run, client.service
-        )
+        waitress.add_task = lambda client: self._workers.in_thread(client.service)
         waitress.channel_class = channel_for([route.settings.token for route in routes])
         self._waitress = waitress
+        self._is_woken = False
+        waitress.pull_trigger = self._wake
         self._accepts = self._is_open = True
         self._port_is_free = threading.Event()
         self._pump = Sampler(self._pump_streams)
-        self._thread = threading.Thread(target=self._serve, name="flownb-http", daemon=True)
+        run = contextvars.copy_context().run  # it says which cell the steps print under
+        self._thread = threading.Thread(
+            target=run, args=(self._serve,), name="flownb-http", daemon=True
+        )
         self._thread.start()
 
     def _application(self, environ: Environ, start_response: StartResponse) -> Iterable[bytes]:
@@ -128,7 +130,14 @@ class Listener:
         self._workers.close()
         waitress.trigger.close()
 
+    def _wake(self) -> None:
+        """Have the sockets looked at again. Once is enough for all that happens before that."""
+        if not self._is_woken:
+            self._is_woken = True
+            self._waitress.trigger.pull_trigger()
+
     def _poll(self, seconds: float) -> None:
+        self._is_woken = False
         wasyncore.loop(seconds, use_poll=True, map=self._channels, count=1)
 
     def free_port(self) -> None:

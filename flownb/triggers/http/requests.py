@@ -19,17 +19,6 @@ _FORM = "application/x-www-form-urlencoded"
 Environ = Mapping[str, Any]
 
 
-def headers_of(environ: Environ) -> dict[str, str]:
-    """By their names in lower case."""
-    return {name: value for key, value in environ.items() if (name := _header_named(key))}
-
-
-@functools.lru_cache(maxsize=256)
-def _header_named(key: str) -> str:
-    is_header = key.startswith("HTTP_") or key in ("CONTENT_TYPE", "CONTENT_LENGTH")
-    return key.removeprefix("HTTP_").replace("_", "-").lower() if is_header else ""
-
-
 def path_of(environ: Environ) -> str:
     path: str = environ["PATH_INFO"]
     return path.encode("latin-1").decode(errors="replace")

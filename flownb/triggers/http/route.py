@@ -15,7 +15,7 @@ from flownb.triggers.firings import Firings, Shot, Stopping
 from flownb.triggers.http.faults import clients_mistake
 from flownb.triggers.http.guards import check_sender
 from flownb.triggers.http.replies import Refused, Reply, reply_of
-from flownb.triggers.http.requests import Environ, body_of, fields_of, headers_of
+from flownb.triggers.http.requests import Environ, body_of, fields_of
 from flownb.triggers.http.streaming import Stream, loop_of_reply
 from flownb.triggers.response import Response
 
@@ -53,7 +53,7 @@ class Route:
 
     def answer(self, path: str, environ: Environ, start_response: StartResponse) -> Reply | None:
         """None if the reply has been streamed. Raises Refused."""
-        headers = headers_of(environ)
+        headers = environ["headers"]
         check_sender(headers, self.settings.token)
         if self.settings.token is not None:
             del headers["authorization"]
