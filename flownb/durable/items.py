@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from time import monotonic, perf_counter
 from typing import Any
 
@@ -167,6 +167,6 @@ def _is_settled(at: ItemRun) -> bool:
     return at.failure is not None or not at.holds
 
 
-def _kept_by(at: ItemRun) -> list[tuple[str, str, Any]] | None:
+def _kept_by(at: ItemRun) -> Sequence[tuple[str, str, Any]] | None:
     inside = at.loop.record.insides.get(at.slot)
     return inside.kept if inside else None

@@ -167,7 +167,7 @@ class Execution:
             else:
                 self._noting = note_items_as_left(record.root, in_a_hurry=stopped)
             run.resume = None
-            self._top.loop.let_go()
+            self._top.loop.crossings = None  # they point back at it
             record.seconds = perf_counter() - record.started
             record.status = status
 

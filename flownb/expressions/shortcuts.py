@@ -59,6 +59,9 @@ def _quick_when(symbol: str, left: Value, right: Value) -> list[str]:
         return [strings, numbers if one_is_constant else wholes, booleans]
     if symbol == "+":
         short = f"len({left.name}) + len({right.name}) <= {limits.TEXT_LENGTH}"
+        if one_is_constant:  # this is on the way of many a template, so it is one look-up
+            constant, other = (left, right) if left.is_constant else (right, left)
+            short = f"len({other.name}) <= {limits.TEXT_LENGTH - len(str(constant.constant))}"
         joins = "False" if strings == "False" else _all(strings, _not_temporal(left, right), short)
         return [joins, numbers]
     if symbol == "*":

@@ -115,7 +115,7 @@ class _Code:
         return self._function(
             "feed, loop",
             "for index, item in feed:",
-            "    if loop.attention: return index, item",
+            "    if loop.attention: entry = index, item; break",
             *(["    m = loop.envelope(index, item)"] if wraps_items else []),
             *_indent(body),
         )
@@ -133,13 +133,14 @@ class _Code:
         lines += ["stop = run.stop"] if any("stop." in line for line in body) else []
         if self._kind != "group":
             lines.append("status, outputs = loop.record.status, loop.record.outputs")
-        lines += self._setup
+        lines += ["entry = None", *self._setup]
         if self._careful:
             lines += body
         else:  # it is sure to return, so it may count in local names until then
             lines += [f"n{leg} = 0" for leg in self._counted]
             lines += ["try:", *_indent(list(body)), "finally:"]
             lines += [f"    counts[{leg}] += n{leg}" for leg in self._counted]
+        lines.append("return entry")
         make = _compile(parameters, "\n".join(_indent(_indent(lines))), len(self._bound))
         return Fused(make(*self._bound), frozenset(self._steps))
 
@@ -167,12 +168,10 @@ class _Code:
             return [self._count(leg), f"return {status}"]
         return [f"status[index] = {status}", self._count(leg), "continue"]
 
-    def _leave(self, leg: int, helper: Callable[..., None], first: Any, *more: str) -> Lines:
-        """Hand the item to one of the functions of run/unfusing.py."""
-        call = (
-            f"{self._bind(functools.partial(helper, first))}(loop, index, item, {', '.join(more)})"
-        )
-        return [self._count(leg), call, self._next]
+    def _leave(self, leg: int, helper: Callable[..., None], step: WiredStep, *more: str) -> Lines:
+        """Hand the item to a function of run/unfusing.py. Short code here keeps the loop quick."""
+        leave = self._bind(functools.partial(helper, step, leg))
+        return [f"{leave}(loop, index, item, {', '.join(more)})", self._next]
 
     def _attempt(self, statements: Lines, step: WiredStep, message: str, leg: int) -> Lines:
         is_simple = self._kind != "group" and "error" not in step.outlets
@@ -276,8 +275,8 @@ class _Code:
             check = [f"if type({result}) in STEERING:", *_indent(steer)]
         else:  # most steps give one type again and again, and that is quicker to look for
             last = self._local("None")
-            check = [f"if type({result}) is not {last}:", f"    if type({result}) in STEERING:"]
-            check += [*_indent(_indent(steer)), f"    {last} = type({result})"]
+            is_new = f"type({result}) is not {last} and ({last} := type({result})) in STEERING"
+            check = [f"if {is_new}:", f"    {last} = None", *_indent(steer)]
         return check + self._from_port(step, "out", result, self._leg(step, _PASSED, leg))
 
     def _step_with_context(

@@ -67,6 +67,11 @@ class Tally:
                     passed[before] += count
         return list(map(StepCounts, *columns.values()))
 
+    def arrived(self, leg: int, step: int) -> None:
+        """For a message that has left fused code at a step."""
+        self.fused[leg] += 1
+        self.received[step] += 1
+
     def uncount(self, step: int) -> None:
         """For a message that fused code counts as taken, and that the step will count too."""
         self.received[step] -= 1

@@ -47,7 +47,13 @@ class Inside:
 
     def __init__(self) -> None:
         self.loops: dict[int, LoopRecord] = {}  # that ran inside it, by visit
-        self.kept: list[tuple[str, str, Any]] = []  # step, port, message
+        self.kept: Sequence[tuple[str, str, Any]] = ()  # step, port, message
+
+    def keep(self, step: str, port: str, message: Any) -> None:
+        """Most have no list, which would be one more object for Python's collector to walk."""
+        if not isinstance(self.kept, list):
+            self.kept = []
+        self.kept.append((step, port, message))
 
 
 class LoopRecord:

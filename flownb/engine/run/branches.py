@@ -7,6 +7,7 @@ from typing import Any
 
 from flownb.engine.run.item import ItemRun, Send
 from flownb.engine.run.step import WiredStep
+from flownb.engine.values import IMMUTABLE
 
 
 def to_each(step: WiredStep, branches: Sequence[Send], *, counts: bool = False) -> Send:
@@ -37,7 +38,8 @@ def fork_to_merge(fork: WiredStep, branches: Mapping[str, Send], merge: WiredSte
         tally.finished[forking] += 1
         around, merged = at.gathered, {}
         try:
-            owns = fork.copies(message, at, count)
+            is_immutable = type(message) in IMMUTABLE
+            owns = [message] * count if is_immutable else fork.copies(message, at, count)
             for name, send in named:
                 sent[forking] += 1
                 arrived: list[Any] = []

@@ -40,8 +40,6 @@ class LoopRun:
     bundles: Any = None  # of its calls in processes, if it has such steps
     crossings: Any = None  # of the messages that have come out of the loops inside it
     packs = False  # it keeps no more than the counts of its finished items' inner loops
-    deferred = False  # an item's work goes on elsewhere
-    failure: Failure | None = None
 
     def __init__(
         self,
@@ -62,6 +60,8 @@ class LoopRun:
         self.awaits = awaits  # its workers are fibers
         self.collectors: dict[int, Holding] = {}  # by the number of their step
         self.halted = False  # no new item starts
+        self.deferred = False  # an item's work goes on elsewhere
+        self.failure: Failure | None = None
         self.attention = False  # fused code hands its next item back
 
     @property
@@ -79,10 +79,6 @@ class LoopRun:
 
     def item_run(self, index: int, item: Any) -> ItemRun:
         return ItemRun(self, index, item)
-
-    def let_go(self) -> None:
-        """Once it has ended. These point back at it, and would keep its data from being freed."""
-        self.bundles = self.crossings = None
 
     def halt(self) -> None:
         self.halted = True
@@ -278,8 +274,8 @@ class ItemRun:
 
     def settle(self) -> None:
         loop, index = self.loop, self.index
-        record = loop.record
-        if self.failure is not None or loop.run.stop.abandoned:
+        record, run = loop.record, loop.run
+        if self.failure is not None or run.stop.abandoned:
             return
         if self.holds:
             record.status[index] = HELD
@@ -295,7 +291,7 @@ class ItemRun:
             record.status[index] = OK_OTHER
         if record.spent:
             record.spent.pop(index, None)
-        if loop.run.resume is not None:
+        if run.resume is not None:
             self.drop_unvisited_loops()
         if self._inside is not None and loop.packs:
             record.pack(index)
@@ -327,7 +323,7 @@ class ItemRun:
             self._visits, self.reached = dict(visits), reached
             del (self.outputs or [])[outputs:], (self.gathered or [])[gathered:]
             if self._inside:
-                del self._inside.kept[kept:]
+                self._inside.kept = self._inside.kept[:kept]
             for dropped in self.drop_unvisited_loops():
                 at: ItemRun | None = self
                 while at is not None:

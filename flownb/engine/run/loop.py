@@ -106,7 +106,7 @@ class Loop:
             if loop.parallel > 1 and not loop.halted:
                 loop.let_outer_collectors_catch_up()
             record.closed = not (loop.halted or loop.failure or source.error or loop.deferred)
-            loop.let_go()
+            loop.bundles = loop.crossings = None  # they point back at it
         finally:
             run.running.discard(loop)
             totals.running -= 1

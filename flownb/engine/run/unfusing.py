@@ -17,24 +17,24 @@ from flownb.engine.run.step import WiredStep
 
 
 def conclude(
-    step: WiredStep, loop: LoopRun, index: int, item: Any, message: Any, result: Any
+    step: WiredStep, leg: int, loop: LoopRun, index: int, item: Any, message: Any, result: Any
 ) -> None:
-    loop.run.tally.received[step.number] += 1
+    loop.run.tally.arrived(leg, step.number)
     loop.item_run(index, item).deliver(functools.partial(step.conclude, result), message)
 
 
 def fail_step(
-    step: WiredStep, loop: LoopRun, index: int, item: Any, message: Any, error: Exception
+    step: WiredStep, leg: int, loop: LoopRun, index: int, item: Any, message: Any, error: Exception
 ) -> None:
-    loop.run.tally.received[step.number] += 1
+    loop.run.tally.arrived(leg, step.number)
     loop.item_run(index, item).deliver(functools.partial(step.fail, error), message)
 
 
 def fail_item(
-    step: WiredStep, loop: LoopRun, index: int, item: Any, message: Any, error: Exception
+    step: WiredStep, leg: int, loop: LoopRun, index: int, item: Any, message: Any, error: Exception
 ) -> None:
     """``fail_step`` for a step with no error block, which needs no ItemRun."""
-    loop.run.tally.received[step.number] += 1
+    loop.run.tally.arrived(leg, step.number)
     loop.fail_item(index, item, step.failure(error, message, loop, index))
 
 

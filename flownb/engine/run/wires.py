@@ -49,7 +49,7 @@ def mapped(send: Send, step: WiredStep, reader: Reader, wire: str) -> Send:
 def keeping(send: Send, step: str, port: str) -> Send:
     def keep(message: Any, at: ItemRun) -> Any:
         kept = message if isinstance(message, Iterator) else private_copy(message)
-        at.inside.kept.append((step, port, kept))
+        at.inside.keep(step, port, kept)
         return send(message, at)
 
     return keep
