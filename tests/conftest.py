@@ -1,3 +1,4 @@
+import signal
 from pathlib import Path
 
 import pytest
@@ -21,3 +22,11 @@ def data(shared):
 @pytest.fixture(autouse=True)
 def private_home(tmp_path, monkeypatch):
     monkeypatch.setenv("FLOWNB_HOME", str(tmp_path / "flownb-home"))
+
+
+@pytest.fixture(autouse=True)
+def interruptible():
+    """A shell starts its background jobs with SIGINT ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)

@@ -1,15 +1,6 @@
-import signal
 import threading
 
 import pytest
-
-
-@pytest.fixture(autouse=True)
-def interruptible():
-    """A shell starts its background jobs with SIGINT ignored."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
 
 
 @pytest.fixture
