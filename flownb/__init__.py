@@ -17,7 +17,7 @@ if TYPE_CHECKING:
         Retryable,
         step,
     )
-    from flownb.errors import DefinitionError, FlowError
+    from flownb.errors import DefinitionError, FlowError, OnceWarning
     from flownb.expressions import ExpressionError
     from flownb.files.reading import ReadError, ReadWarning, read
     from flownb.files.writing import JsonArrayWriter
@@ -43,7 +43,7 @@ _HOMES = {
         "Retryable",
         "step",
     ],
-    "errors": ["DefinitionError", "FlowError"],
+    "errors": ["DefinitionError", "FlowError", "OnceWarning"],
     "expressions": ["ExpressionError"],
     "files.reading": ["ReadError", "ReadWarning", "read"],
     "files.writing": ["JsonArrayWriter"],
@@ -69,6 +69,7 @@ __all__ = [
     "Flow",
     "FlowError",
     "JsonArrayWriter",
+    "OnceWarning",
     "Permanent",
     "Port",
     "ReadError",

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 
@@ -57,6 +58,10 @@ class FlowError(Exception):
         return type(self), arguments, {"retried": self.retried}
 
 
+class OnceWarning(UserWarning):
+    """``once=`` has sent on a result that other code or arguments made."""
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """The sentence `` Did you mean 'x'?`` for the known name nearest to *name*, or ``""``."""
     import difflib
@@ -68,3 +73,13 @@ def suggest(name: str, known: Iterable[str]) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def calls_of_steps(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{counted(count, 'call')} of {step}" for step, count in counts.items())
+
+
+def say(text: str) -> None:
+    """Tell the user something now: under the cell, or beside a command's results."""
+    sys.stderr.write(f"{text}\n")
+    sys.stderr.flush()

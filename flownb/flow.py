@@ -22,11 +22,13 @@ from flownb.engine import (
 )
 from flownb.errors import DefinitionError, FlowError, suggest
 from flownb.run import Run
+from flownb.stores.folders import folder_of, script_of
 from flownb.text.document import Document
 
 if TYPE_CHECKING:
     from flownb.triggers import Server
 
+UNNAMED = "flow"
 _OF_A_RUN = {"status", "value", "outputs", "done", "items", "errors", "nodes"}
 
 
@@ -38,14 +40,19 @@ class Flow(Document):
     server: Server | None = None
     _plans: Plans | None = None
 
-    def __init__(self, text: str, names: Mapping[str, Any], name: str = "flow") -> None:
-        super().__init__(text, names, name)
+    def __init__(self, text: str, names: Mapping[str, Any], name: str | None = None) -> None:
+        super().__init__(text, names, name or UNNAMED)
+        self._is_named, self._script = bool(name), script_of(names)
+        self.folder = folder_of(self._script)
+        """Its cached results, ``once=`` keys and stored runs are this folder's."""
         # While there are any, runs keep samples and times, and call each before a slow step.
         self.watchers: list[Callable[[], None]] = []
         self.listeners: list[tuple[str, Callable[..., Any]]] = []
 
     @classmethod
-    def parse(cls, text: str, names: Mapping[str, Any] | None = None, name: str = "flow") -> Self:
+    def parse(
+        cls, text: str, names: Mapping[str, Any] | None = None, name: str | None = None
+    ) -> Self:
         """Make a flow of *text*, with its functions and data from *names*, such as ``globals()``.
 
         Raises DefinitionError for any mistake that shows without running.
@@ -176,6 +183,30 @@ class Flow(Document):
 
         self.listeners.append(listener(event, callback))
 
+    def clear_cache(self, step: str | None = None, failed: bool = False) -> int:
+        """Forget the cached results of each step, or of one. Gives how many there were.
+
+        With *failed*, only those that the last run's failed items have used.
+        """
+        from flownb.cache import cached_steps, clear_cache
+
+        if step is not None and step not in self.graph.steps:
+            known = {row["step"] for row in cached_steps(self.folder) if row["flow"] == self.name}
+            if step not in known:
+                raise ValueError(
+                    f"{self.name} has no step {step!r}.{suggest(step, self.graph.steps)}"
+                )
+        if self.last is not None:
+            self.last.forget_cached(step, failed)
+        return clear_cache(self.folder, self.name, step, failed=failed)
+
+    @property
+    def script_if_unnamed(self) -> str | None:
+        """The name of its script, or ``""``, if that is all there is to tell it from others."""
+        if self._is_named or self.name != UNNAMED:
+            return None
+        return "" if self._script is None else self._script.name
+
     def to_svg(self) -> str:
         """The picture, with the counts of the last run."""
         from flownb.canvas.svg import to_svg
@@ -208,7 +239,7 @@ class Flow(Document):
             plans,
             message,
             limit,
-            plugins=self._plugins(journal, plans.uses_modules, wait),
+            plugins=self._plugins(journal, plans.options, wait),
             journal=journal,
             watchers=tuple(self.watchers),
             **how,
@@ -251,9 +282,13 @@ class Flow(Document):
         vars(twin).update(vars(self), last=None, server=None, watchers=[])
         return twin
 
-    def _plugins(self, journal: Journal | None, uses_modules: bool, wait: bool) -> list[Plugin]:
+    def _plugins(self, journal: Journal | None, options: set[str], wait: bool) -> list[Plugin]:
         plugins: list[Plugin] = [] if journal is None else [journal]
-        if uses_modules:
+        if "cache" in options:
+            from flownb.cache import Caching
+
+            plugins.append(Caching(self.name, self.folder, self.names))
+        if "module" in options:
             from flownb.remote import Modules
 
             plugins.append(Modules(self.name, durable=journal is not None, wait=wait))

@@ -136,6 +136,11 @@ class Run:
         return nodes_table(self.record)
 
     @property
+    def reused(self) -> dict[str, int]:
+        """For each step that has any, the calls that the cache, ``once=`` or a journal answered."""
+        return {name: each.reused for name, each in self.record.counts().items() if each.reused}
+
+    @property
     def written(self) -> dict[str, int]:
         """The number of records in each file that ``write`` has finished."""
         return dict(self.record.written)
@@ -173,6 +178,15 @@ class Run:
     def samples(self, name: str) -> list[Sample]:
         """The first messages of a step, or of a wire's template, in a run that was watched."""
         return self._execution.samples(name) if self._execution else []
+
+    def forget_cached(self, step: str | None, failed: bool) -> None:
+        """Have a resume ask the cache again for the steps outside loops, or for that one."""
+        failure = self.record.failure
+        if self._execution is None or (failed and (failure is None or failure.from_inner_loop)):
+            return
+        for name, each in self.graph.steps.items():
+            if "cache" in each.binding.options and step in (None, name):
+                self._execution.forget(name)
 
     def error(self) -> BaseException | None:
         """What a failed or cancelled run raises."""

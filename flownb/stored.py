@@ -6,9 +6,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any, cast
 
-from flownb.durable.database import Database, JournalError
 from flownb.durable.files import find, heading_of
-from flownb.durable.pickling import Unloadable
 from flownb.durable.restoring import Restorer
 from flownb.durable.shape import unpack_graph
 from flownb.engine import RunRecord, Status
@@ -16,6 +14,9 @@ from flownb.errors import DefinitionError, FlowError
 from flownb.flow import Flow
 from flownb.graph.model import Graph
 from flownb.run import Run
+from flownb.stores.database import StoreError
+from flownb.stores.folders import folder_of, script_of
+from flownb.stores.pickling import Unloadable
 
 
 def open_run(run_id: str, names: Mapping[str, Any] | None = None) -> Run:
@@ -28,13 +29,13 @@ def open_run(run_id: str, names: Mapping[str, Any] | None = None) -> Run:
     names = vars(sys.modules["__main__"]) if names is None else names
     try:
         file = find(run_id)
-        with Database(file.path) as database:
+        with file.open() as database:
             heading = heading_of(database)
             graph = unpack_graph(database.unsealed(database.rows("SELECT shape FROM run")[0][0]))
             record = RunRecord(graph, limit=heading.limit)
             record.id, record.is_durable = file.run_id, True
             Restorer(record, names).restore(database)
-    except (JournalError, Unloadable) as error:
+    except (StoreError, Unloadable) as error:
         raise FlowError(f"Cannot open the run: {error}") from None
     status = file.status(heading)
     record.status = "cancelled" if status == "killed" else cast(Status, status)
@@ -49,6 +50,7 @@ class _StoredFlow(Flow):
     def __init__(self, name: str, text: str, graph: Graph, names: Mapping[str, Any]) -> None:
         self.name, self.names, self._text, self._graph = name, names, text, graph
         self.watchers, self.listeners = [], []
+        self.folder = folder_of(script_of(names))
 
     @property
     def graph(self) -> Graph:

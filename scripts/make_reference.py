@@ -31,6 +31,7 @@ EXAMPLES: dict[str, dict[str, object]] = {
 OPTION_VALUES = {
     "retry": 3,
     "timeout": 5,
+    "cache": True,
     "once": "id",
     "rate": 20,
     "map": "{{$}}",
@@ -58,13 +59,15 @@ OPTIONS_ORDER = """\
    never retried.
 2. `once` reads its key from that input. To key on a field that `map` leaves out, write
    `once="{{$item.id}}"`.
-3. Each try of `retry` waits for `rate`, and then has `timeout` seconds to run: here, on the
+3. `cache` looks for a stored result of that input.
+4. Each try of `retry` waits for `rate`, and then has `timeout` seconds to run: here, on the
    `executor`, or on the `module`.
-4. `into` puts the result beside the message as it arrived, before `map`.
-5. `keep` copies what is sent.
+5. `into` puts the result beside the message as it arrived, before `map`.
+6. `keep` copies what is sent.
 
-[Errors, retries and resume](errors.md) says what `retry`, `timeout`, `once` and `rate` promise, and
-[Your own steps](own-steps.md#processes-and-executors) covers `executor`."""
+[Errors, retries and resume](errors.md) says what `retry`, `timeout`, `once` and `rate` promise.
+[The cache](cache.md) covers `cache`, and [Your own steps](own-steps.md#processes-and-executors)
+`executor`."""
 
 
 def table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

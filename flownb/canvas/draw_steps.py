@@ -97,10 +97,11 @@ def progress_shapes(box: Rect, progress: Progress, ink: Ink) -> Iterator[Shape]:
 
 
 def note_shapes(card: Card, box: Rect, state: StepState) -> Iterator[Shape]:
-    """A few lines under a card: what went wrong or missing, and the step's own state."""
+    """Under a card: what went wrong, was reused or dropped, and the step's own state."""
     counts: list[tuple[int, str, Ink]] = [
         (state.failed, "failed", "red"),
         (state.retries, "retry" if state.retries == 1 else "retries", "amber"),
+        (state.reused, "reused", "blue"),
         (state.dropped, "dropped", "muted"),
     ]
     notes = [(f"{_short_count(count)} {word}", ink) for count, word, ink in counts if count]

@@ -14,10 +14,8 @@ from typing import Any
 from flownb.cli.console import Console, Exit, Refusal
 from flownb.cli.holding import HeldBack, Holding
 from flownb.errors import DefinitionError, suggest
-from flownb.flow import Flow
+from flownb.flow import UNNAMED, Flow
 from flownb.text.cell import Cell
-
-UNNAMED = "flow"  # the name of a flow that was given none
 
 
 @dataclass(frozen=True)

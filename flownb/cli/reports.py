@@ -10,7 +10,7 @@ from datetime import datetime
 from flownb.cli.console import Console
 from flownb.cli.files import File, Found
 from flownb.engine import describe
-from flownb.errors import FlowError, counted
+from flownb.errors import FlowError, calls_of_steps, counted
 from flownb.run import Run
 from flownb.text.cell import Cell
 
@@ -37,6 +37,8 @@ def report(ended: Run, file: File, cell: Cell | None, console: Console) -> None:
         _report_failed_items(ended, file.holding.explain, console)
     for path, count in ended.written.items():
         console.say(f"Wrote {counted(count, 'record')} to {path}")
+    if reused := ended.reused:
+        console.say(f"Reused {calls_of_steps(reused)}")
     counts = repr(ended).strip("<>").removeprefix("Run of ")
     console.say(f"{counts} in {ended.record.seconds:.1f} s")
 

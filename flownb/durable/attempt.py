@@ -6,16 +6,17 @@ import json
 from collections import Counter
 from typing import Any
 
-from flownb.durable.database import Database, JournalError
 from flownb.durable.groups import Groups
 from flownb.durable.items import StoredItems
 from flownb.durable.leftovers import Leftovers
 from flownb.durable.marks import Marks
-from flownb.durable.pickling import Pickles
 from flownb.durable.settings import State, digest_of_settings
 from flownb.engine import Cancelled, GroupRun, ItemRun, RunRecord, Stop
 from flownb.errors import FlowError
 from flownb.graph.model import Step
+from flownb.identity.values import digest, digest_of_format_1
+from flownb.stores.database import Database, StoreError
+from flownb.stores.pickling import Pickles
 
 COUNTS = ("total", "ok", "dropped", "failed", "pending")
 
@@ -33,11 +34,13 @@ class Attempt:
         if self._resumes:
             database.write("CREATE INDEX IF NOT EXISTS keys ON steps (key)")
         database.write("UPDATE run SET status = 'running', counts = NULL, attempt = attempt + 1")
-        self.marks = Marks()
+        self._is_format_1 = database.version == 1
+        self.digest = digest_of_format_1 if self._is_format_1 else digest
+        self.marks = Marks(self.digest)
         self.groups = Groups(database, self.marks)
         self.items = StoredItems(record, database, pickles, earlier + 1, self._settled)
         self.leftovers = Leftovers.of(record.id)
-        self.leftovers.undo_edits()
+        self.leftovers.undo_edits(self.digest)
         self._arguments: dict[str, bytes] = {}
         self._states: dict[str, State | None] = {}
         self._in_ports: Counter[str] = Counter()
@@ -45,18 +48,21 @@ class Attempt:
         wires_retry = any("retry" in wire.options for wire in record.graph.wires)
         self._used: set[bytes] | None = set() if wires_retry else None
 
-    def stop(self, error: JournalError) -> Cancelled:
+    def stop(self, error: StoreError) -> Cancelled:
         """End the run with *error*, whatever its loops and error blocks would do with one."""
         self._stop.because_of(FlowError(str(error), self._run))
         return Cancelled()
 
-    def report(self, error: JournalError) -> None:
+    def report(self, error: StoreError) -> None:
         """For an error that comes once the run has ended."""
         self.record.interruption = self.record.interruption or FlowError(str(error), self._run)
 
+    def digest_of_settings(self, step: Step) -> bytes:
+        return digest_of_settings(step.binding, format_1=self._is_format_1)
+
     def arguments_of(self, step: Step) -> bytes:
         """A step that adds to a list that it was given has not changed its arguments."""
-        now = digest_of_settings(step.binding)
+        now = self.digest_of_settings(step)
         as_left, as_they_came = self.leftovers.arguments.get(step.name, (now, now))
         return self._arguments.setdefault(step.name, as_they_came if now == as_left else now)
 
@@ -92,7 +98,9 @@ class Attempt:
         if isinstance(at, GroupRun):
             self.groups.ended(at, has_results=bool(mark and mark.worked))
         if mark is not None and at.failure is not None:
-            for row in mark.handled:  # the error block did not save the item, so try again
+            # An error block did not save the item, so try again. And ask the cache, which the
+            # user may clear of the answers that the item failed on.
+            for row in mark.handled + mark.cached * (not at.failure.from_inner_loop):
                 self.database.write("DELETE FROM steps WHERE rowid = ?", row)
 
     def end(self, flow_name: str, top: ItemRun | None) -> None:
@@ -102,7 +110,7 @@ class Attempt:
         else:
             self.leftovers.keep_for(flow_name, record.root)
             for step, as_they_came in self._arguments.items():
-                as_left = digest_of_settings(graph.steps[step].binding)
+                as_left = self.digest_of_settings(graph.steps[step])
                 self.leftovers.arguments[step] = as_left, as_they_came
         states = [
             record.totals[loop].state(more_runs_may_come=False)

@@ -9,10 +9,10 @@ from datetime import datetime
 from typing import Any
 
 from flownb.durable.attempt import COUNTS
-from flownb.durable.database import Database, JournalError
 from flownb.durable.files import RunFile, find, heading_of, run_files
 from flownb.engine import DROPPED, FAILED, OK, PENDING
 from flownb.errors import FlowError
+from flownb.stores.database import Database, StoreError
 
 DAY_SECONDS = 86_400
 
@@ -29,7 +29,7 @@ def _row(file: RunFile) -> dict[str, Any]:
     started = datetime.fromtimestamp(file.started_ns // 10**9).astimezone()
     row: dict[str, Any] = {"id": file.run_id, "flow": None, "status": "unreadable"}
     row |= {"started": started, **dict.fromkeys(COUNTS), "bytes": None}
-    with contextlib.suppress(JournalError), Database(file.path) as database:
+    with contextlib.suppress(StoreError), file.open() as database:
         heading = heading_of(database)
         counts = json.loads(heading.counts) if heading.counts else _counted(database)
         row |= {"flow": heading.flow, "status": file.status(heading), **counts}
@@ -68,6 +68,6 @@ def delete_runs(run_id: str | None = None, older_than_days: float | None = None)
             raise ValueError(f"older_than_days is 0 or more, not {older_than_days!r}")
         for file in files:
             file.delete()
-    except JournalError as error:
+    except StoreError as error:
         raise FlowError(f"Cannot delete: {error}") from None
     return len(files)

@@ -11,28 +11,29 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from flownb.durable.database import (
+from flownb.stores.database import (
     Database,
-    JournalError,
+    Kind,
+    StoreError,
     code_of,
     connect,
     create_private,
-    damaged,
     explained,
     file_name_for,
     home,
 )
 
-SCHEMA = (
+_SCHEMA = (
     """CREATE TABLE run (
         flow TEXT, status TEXT, attempt INTEGER, item_limit INTEGER, counts TEXT, text TEXT,
-        shape BLOB, message BLOB, entry TEXT)""",
+        shape BLOB, message BLOB, entry TEXT, folder BLOB)""",
     # Only a resume looks anything up, so the first one makes the index of keys.
     "CREATE TABLE steps (key BLOB, data BLOB)",
     "CREATE TABLE groups (port TEXT, members BLOB)",
     "CREATE TABLE states (step TEXT PRIMARY KEY, data BLOB)",
     "CREATE TABLE fates (attempt INTEGER, status INTEGER, items INTEGER, data BLOB)",
 )
+JOURNAL = Kind("journal", 2, _SCHEMA)
 # A process that only looks at the lock holds it for a moment.
 LOCK_WAIT_SECONDS = 0.25
 _NAME = re.compile(r"(\d+)-([0-9a-f]+)\.sqlite")
@@ -50,8 +51,15 @@ class Heading(NamedTuple):
 def heading_of(database: Database) -> Heading:
     rows = database.rows("SELECT flow, status, attempt, item_limit, counts, text FROM run")
     if not rows:
-        raise damaged(database.path, "it names no run")
+        raise database.damaged("it names no run")
     return Heading(*rows[0])
+
+
+def belongs_to(database: Database, folder: Path) -> bool:
+    """A journal of format 1 has no folder, and matches any."""
+    return database.version < 2 or database.rows("SELECT folder FROM run") == [
+        (os.fsencode(folder),)
+    ]
 
 
 @dataclass(frozen=True, order=True)
@@ -67,6 +75,9 @@ class RunFile:
         started, run_id = time.time_ns(), os.urandom(8).hex()
         folder = home() / "runs" / file_name_for(flow_name)
         return cls(started, run_id, folder / f"{started}-{run_id}.sqlite")
+
+    def open(self) -> Database:
+        return Database(self.path, JOURNAL)
 
     @property
     def lock_path(self) -> Path:
@@ -84,11 +95,11 @@ class RunFile:
                 on_failure.pop_all()
         except (OSError, sqlite3.Error) as error:
             if _is_busy(error):
-                raise JournalError(
+                raise StoreError(
                     f"the run {self.run_id} is still going, in this process or another. Wait for "
                     "it to end, or stop it."
                 ) from None
-            raise explained(error, self.path) from None
+            raise explained(error, self.path, JOURNAL) from None
         return lock
 
     def is_locked(self) -> bool:
@@ -128,11 +139,11 @@ def run_files(flow_name: str | None = None) -> list[RunFile]:
 def find(prefix: str) -> RunFile:
     matches = [file for file in run_files() if prefix and file.run_id.startswith(prefix)]
     if not matches:
-        raise JournalError(
+        raise StoreError(
             f"there is no stored run {prefix!r} in {home()}. `%flow runs` or `flownb runs` lists "
             "those that there are."
         )
     if len(matches) > 1:
         listed = ", ".join(file.run_id for file in matches[:5])
-        raise JournalError(f"{prefix!r} starts more than one run's id ({listed}). Give more of it.")
+        raise StoreError(f"{prefix!r} starts more than one run's id ({listed}). Give more of it.")
     return matches[0]

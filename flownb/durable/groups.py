@@ -8,11 +8,10 @@ from typing import Any
 
 import xxhash
 
-from flownb.durable.database import Database, sealed
-from flownb.durable.digests import DIGEST_BYTES, digest_of
 from flownb.durable.marks import Marks, holds_of
-from flownb.durable.pickling import Unstorable
 from flownb.engine import Claim, GroupRun, Hold
+from flownb.identity.values import DIGEST_BYTES, Unreadable
+from flownb.stores.database import Database, sealed
 
 
 class Groups:
@@ -31,14 +30,14 @@ class Groups:
 
     def claim(self, hold: Hold, message: Any) -> Claim | None:
         key = os.urandom(DIGEST_BYTES)  # the step that gets such a message says what is wrong
-        with contextlib.suppress(Unstorable):
-            key = xxhash.xxh3_128_digest(digest_of(message) + self._marks.of_hold(hold))
+        with contextlib.suppress(Unreadable):
+            key = xxhash.xxh3_128_digest(self._marks.digest(message) + self._marks.of_hold(hold))
         self._keys[hold] = key
         return self._claims.pop(key, None)
 
     def formed(self, at: GroupRun) -> None:
         members = b"".join(map(self._keys.pop, holds_of(at)))
-        with contextlib.suppress(Unstorable):
+        with contextlib.suppress(Unreadable):
             self._marks.note_group(at, members)
         if not at.group.is_provisional:  # a resume may yet bring the partner
             self._rows[at] = self._claimed.pop(members, 0) or self._database.write(

@@ -6,9 +6,7 @@ from collections.abc import Callable, Sequence
 from time import monotonic, perf_counter
 from typing import Any
 
-from flownb.durable.database import Database, sealed
 from flownb.durable.marks import holds_of
-from flownb.durable.pickling import Pickles
 from flownb.engine import (
     FAILED,
     OK,
@@ -21,6 +19,8 @@ from flownb.engine import (
     LoopRun,
     RunRecord,
 )
+from flownb.stores.database import Database, sealed
+from flownb.stores.pickling import Pickles
 
 TALLY_SECONDS = 0.25
 

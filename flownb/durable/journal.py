@@ -5,14 +5,14 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
+import os
+import pathlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Protocol
 
 from flownb.durable.attempt import Attempt
-from flownb.durable.database import Database, JournalError, home, sealed
-from flownb.durable.files import SCHEMA, RunFile, find, heading_of, run_files
-from flownb.durable.once import StoredResults, open_keys
-from flownb.durable.pickling import Pickles, Unloadable, Unstorable
+from flownb.durable.files import JOURNAL, RunFile, belongs_to, find, heading_of, run_files
+from flownb.durable.once import StoredOnce
 from flownb.durable.shape import pack_graph, unpack_graph
 from flownb.durable.steps import StoredStep, is_worth_storing, validates_what_arrives
 from flownb.engine import (
@@ -23,21 +23,29 @@ from flownb.engine import (
     ItemRun,
     Journal,
     Lazy,
+    Memory,
     Path,
     RunRecord,
     Send,
     Stop,
     difference,
 )
-from flownb.errors import FlowError
+from flownb.errors import FlowError, say
 from flownb.graph.model import Graph, Step
+from flownb.stores.database import Database, StoreError, home, sealed
+from flownb.stores.keys import StepKeys, open_keys
+from flownb.stores.pickling import Pickles, Unloadable, Unstorable
+from flownb.stores.turns import Turns
 
 
 class FlowLike(Protocol):
     name: str
     names: Mapping[str, Any]
     last: Any
+    folder: pathlib.Path
 
+    @property
+    def script_if_unnamed(self) -> str | None: ...
     @property
     def graph(self) -> Graph: ...
 
@@ -62,13 +70,13 @@ def take_up(flow: FlowLike, run_id: str | None) -> Journal:
     Raises FlowError, saying why, if there is none, it is still going, or the flow has changed.
     """
     try:
-        file = find(run_id) if run_id else _latest_unfinished(flow.name)
+        file = find(run_id) if run_id else _latest_unfinished(flow)
         file.lock().close()  # it is taken for good once the run starts
-        with Database(file.path) as database:
+        with file.open() as database:
             limit = heading_of(database).limit
             ((shape, message, entry),) = database.rows("SELECT shape, message, entry FROM run")
             if reason := difference(unpack_graph(database.unsealed(shape)), flow.graph):
-                raise JournalError(
+                raise StoreError(
                     f"{reason} since the run {file.run_id}, so old results may not fit. Undo "
                     "that, or run it afresh."
                 )
@@ -78,25 +86,27 @@ def take_up(flow: FlowLike, run_id: str | None) -> Journal:
             f"{flow.name} cannot resume: its input cannot be loaded: {error}. Define or install "
             "what it needs, then resume."
         ) from None
-    except JournalError as error:
+    except StoreError as error:
         raise FlowError(f"{flow.name} cannot resume: {error}") from None
     journal = RunJournal(flow, file, message, limit)
     journal.entry = entry and tuple(entry.split("."))
     return journal
 
 
-def _latest_unfinished(flow_name: str) -> RunFile:
-    files = run_files(flow_name)
-    for file in files:
-        with Database(file.path) as database:
+def _latest_unfinished(flow: FlowLike) -> RunFile:
+    has_any = False
+    for file in run_files(flow.name):
+        with file.open() as database:
             # One with no format was killed before its first step.
-            if database.version and heading_of(database).status != "ok":
-                return file
-    if files:
-        raise JournalError("there is no run to resume: each of its stored runs has finished.")
-    raise JournalError(
+            if database.version and belongs_to(database, flow.folder):
+                if heading_of(database).status != "ok":
+                    return file
+                has_any = True
+    if has_any:
+        raise StoreError("there is no run to resume: each of its stored runs has finished.")
+    raise StoreError(
         f"there is no run to resume. It has not run in this process, and {home()} holds no "
-        "durable run of a flow with that name."
+        f"durable run of a flow with that name in {flow.folder}."
     )
 
 
@@ -126,14 +136,14 @@ class RunJournal(Journal):
             try:
                 database, pickles = self._open(record.graph, files)
                 self._attempt = attempt = Attempt(record, stop, run, database, pickles)
-            except JournalError as error:
+            except StoreError as error:
                 raise FlowError(f"{self._flow.name} cannot run: {error}", run) from None
             try:
                 yield
             finally:
                 try:
                     attempt.end(self._flow.name, self._top)
-                except JournalError as error:
+                except StoreError as error:
                     attempt.report(error)
 
     def _open(self, graph: Graph, files: contextlib.ExitStack) -> tuple[Database, Pickles]:
@@ -141,7 +151,7 @@ class RunJournal(Journal):
         files.enter_context(contextlib.closing(self._file.lock()))
         shape = (flow.to_text(), sealed(pack_graph(graph)))
         if self._stored_message is None:
-            database = files.enter_context(Database(self._file.path))
+            database = files.enter_context(self._file.open())
             database.write("UPDATE run SET text = ?, shape = ?", *shape)
         else:
             limit = None if self.limit is None else int(self.limit)
@@ -152,32 +162,44 @@ class RunJournal(Journal):
                 sealed(self._stored_message),
                 self.entry and ".".join(self.entry),
             )
-            first = ("INSERT INTO run VALUES (?, 'running', 0, ?, NULL, ?, ?, ?, ?)", *row)
-            database = files.enter_context(Database(self._file.path, [*SCHEMA, first]))
+            insert = "INSERT INTO run VALUES (?, 'running', 0, ?, NULL, ?, ?, ?, ?, ?)"
+            first = insert, *row, os.fsencode(flow.folder)
+            database = files.enter_context(
+                Database(self._file.path, JOURNAL, creates=True, first=first)
+            )
             self._stored_message = None
-        if steps := [name for name, step in graph.steps.items() if "once" in step.binding.options]:
+        if steps := [step for step in graph.steps.values() if "once" in step.binding.options]:
             keys = files.enter_context(open_keys(flow.name))
-            self._once = {step: StoredResults(keys, pickles, step) for step in steps}
+            self._once = {step.name: self._stored_once(step, keys, pickles) for step in steps}
         return database, pickles
 
-    def begin(self, top: ItemRun) -> dict[str, Any]:
+    def _stored_once(self, step: Step, keys: Database, pickles: Pickles) -> StoredOnce:
+        flow, script = self._flow, self._flow.script_if_unnamed
+        own = StepKeys(keys, step.name, flow.folder, script)
+        for folder in own.taken_over:
+            say(f"{step.name}: {folder} is gone, so this folder takes over its once= keys.")
+        return StoredOnce(step, own, Turns.of(keys.path), pickles, has_name=script is None)
+
+    def memory(self, option: str, step: Step, port: str) -> Memory | None:
+        return self._once[step.name] if option == "once" else None
+
+    def begin(self, top: ItemRun) -> None:
         self._top = top
-        return self._once
 
     def _guarded(self, action: Callable[..., None], *arguments: Any) -> None:
         try:
             action(*arguments)
-        except JournalError as error:
+        except StoreError as error:
             raise self._attempt.stop(error) from None
 
-    def wrap_work(self, step: Step, call: Call) -> Call:
+    def wrap_work(self, step: Step, call: Call, emits: bool) -> Call:
         if not is_worth_storing(step):
             return call
         try:
-            return StoredStep(self._attempt, step, call)
-        except (JournalError, Unloadable) as error:
+            return StoredStep(self._attempt, step, call, emits)
+        except (StoreError, Unloadable) as error:
             reason = f"the state of {step.name} cannot be loaded: {error}"
-            raise self._attempt.stop(JournalError(reason)) from None
+            raise self._attempt.stop(StoreError(reason)) from None
 
     def wrap_hop(self, step: Step, receive: Send) -> Send:
         if step.role == "loop":

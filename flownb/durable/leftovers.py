@@ -12,21 +12,9 @@ import weakref
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any, NamedTuple
 
-from flownb.durable.digests import digest_of
-from flownb.durable.edits import make_like
-from flownb.durable.pickling import Unstorable
-from flownb.engine import (
-    FINGERPRINT_BYTES,
-    UNKNOWN,
-    CannotResume,
-    Lazy,
-    LoopRecord,
-    Path,
-    StreamSource,
-    fingerprint,
-    source_in,
-)
+from flownb.engine import CannotResume, Lazy, LoopRecord, Path, StreamSource, make_like, source_in
 from flownb.files.reading import Records
+from flownb.identity.values import UNKNOWN, Unreadable, fingerprint
 
 _FROM_THE_START = "a durable run reads its source from the start again"
 
@@ -102,12 +90,12 @@ class Leftovers:
     def note_edit(self, edited: Any, as_it_came: Any, digest_as_left: bytes) -> None:
         self._edits.append((edited, as_it_came, digest_as_left))
 
-    def undo_edits(self) -> None:
+    def undo_edits(self, digest: Callable[[Any], bytes]) -> None:
         """An object that the user has changed since is left as it is, and counts as new."""
         while self._edits:
             edited, as_it_came, digest_as_left = self._edits.pop()
-            with contextlib.suppress(Unstorable):
-                if digest_of(edited) == digest_as_left:
+            with contextlib.suppress(Unreadable):
+                if digest(edited) == digest_as_left:
                     make_like(edited, as_it_came)
 
     def source(
@@ -153,7 +141,7 @@ def _from_the_start(record: LoopRecord) -> Rewound | Records | None:
 def _starting_with(first: int, items: Iterator[Any]) -> Iterator[Any]:
     """A new iterator may be made of an old one, as in ``each(map(parse, lines))``."""
     start = list(itertools.islice(items, 1))
-    if not start or fingerprint(start[0], FINGERPRINT_BYTES) != first:
+    if not start or fingerprint(start[0]) != first:
         raise CannotResume(
             f"{_FROM_THE_START}, and it no longer starts with the same item. If it reads an "
             "iterator or an open file, make that again, then resume. If its items have changed, "

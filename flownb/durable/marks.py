@@ -4,18 +4,28 @@ from __future__ import annotations
 
 import contextlib
 import threading
+from collections.abc import Callable
+from typing import Any
 
 import xxhash
 
-from flownb.durable.digests import digest_of
-from flownb.durable.pickling import Unstorable
 from flownb.engine import GroupRun, Hold, ItemRun, LoopRecord
+from flownb.identity.values import Unreadable
 
 
 class Mark:
     """What the journal knows of an item, or a group, that is on its way."""
 
-    __slots__ = ("arrived", "digest", "handled", "inner_work", "is_users", "outer", "worked")
+    __slots__ = (
+        "arrived",
+        "cached",
+        "digest",
+        "handled",
+        "inner_work",
+        "is_users",
+        "outer",
+        "worked",
+    )
 
     def __init__(self, digest: bytes, outer: Mark | None, is_users: bool) -> None:
         self.digest = digest
@@ -24,12 +34,14 @@ class Mark:
         # For each loop inside it, the sum of the keys of the work that has finished there.
         self.inner_work: dict[str | None, int] = {}
         self.handled: list[int] = []  # the rows of the failures that an error block took
+        self.cached: list[int] = []  # the rows of the calls, in it or inside it, that have cache=
         self.worked = False
         self.arrived: bytes | None = None  # the digest of the message now being validated
 
 
 class Marks:
-    def __init__(self) -> None:
+    def __init__(self, digest: Callable[[Any], bytes]) -> None:
+        self.digest = digest
         self._marks: dict[ItemRun, Mark] = {}
         self._entered: dict[LoopRecord, bytes] = {}
         self._lock = threading.RLock()
@@ -56,18 +68,18 @@ class Marks:
         if outer.outer is None:
             is_users = record.source.in_memory or record.source.keeps_inputs
             if record not in self._entered:
-                self._entered[record] = _digest_if_any(loop.entered)
+                self._entered[record] = self._digest_if_any(loop.entered)
         text = members or b"%b%b%d.%d" % (
             outer.digest,
-            digest_of(at.item),
+            self.digest(at.item),
             record.path[-1],
             at.index,
         )
         return Mark(xxhash.xxh3_128_digest(text), outer, is_users)
 
     def note_arrival(self, message: object, at: ItemRun) -> None:
-        with contextlib.suppress(Unstorable):  # the step's call says what is wrong
-            self.of(at).arrived = _digest_if_any(message)
+        with contextlib.suppress(Unreadable):  # the step's call says what is wrong
+            self.of(at).arrived = self._digest_if_any(message)
 
     def of_hold(self, hold: Hold) -> bytes:
         return b"%b%d" % (self.of(hold.at).digest, hold.visit)
@@ -95,12 +107,11 @@ class Marks:
     def pop(self, at: ItemRun) -> Mark | None:
         return self._marks.pop(at, None)
 
-
-def _digest_if_any(message: object) -> bytes:
-    try:
-        return digest_of(message)
-    except Unstorable:
-        return b""
+    def _digest_if_any(self, message: object) -> bytes:
+        try:
+            return self.digest(message)
+        except Unreadable:
+            return b""
 
 
 def holds_of(at: GroupRun) -> list[Hold]:

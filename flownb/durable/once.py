@@ -1,98 +1,127 @@
-"""The keys of ``once=``, which last across the durable runs of a flow."""
+"""``once=`` in a durable run, whose keys last from run to run."""
 
 from __future__ import annotations
 
-import math
-import numbers
-from collections.abc import Iterator, MutableMapping
-from datetime import UTC, datetime
-from decimal import Decimal
-from pathlib import Path
+import functools
+import warnings
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from flownb.durable.database import Database, JournalError, file_name_for, home, sealed
-from flownb.durable.digests import digest_of
-from flownb.durable.pickling import Pickles
-from flownb.engine import DROP, NOTHING, Emit
-from flownb.errors import FlowError
-
-_SCHEMA = (
-    "CREATE TABLE IF NOT EXISTS once (step TEXT, key BLOB, data BLOB, PRIMARY KEY (step, key))",
+from flownb.cache import describe_step
+from flownb.cache.steps import arguments_of
+from flownb.engine import (
+    DISCARDED,
+    DROP,
+    ENDED,
+    NOTHING,
+    RETURNED,
+    ComponentBinding,
+    Context,
+    Emitted,
+    Entry,
+    Once,
+    Outcome,
+    Permanent,
+    Stop,
 )
-_MARKERS = {marker.port: marker for marker in (DROP, NOTHING)}
+from flownb.errors import FlowError, OnceWarning
+from flownb.graph.model import Step
+from flownb.identity.functions import Describer
+from flownb.identity.keys import digest_of_key
+from flownb.stores import keys
+from flownb.stores.database import StoreError
+from flownb.stores.folders import folder_of, script_of
+from flownb.stores.pickling import Pickles
+from flownb.stores.turns import Turns
 
 
-def _path_for(flow_name: str) -> Path:
-    return home() / "once" / f"{file_name_for(flow_name)}.sqlite"
+def forget_once(flow: Any, step: str | None = None) -> int:
+    """Forget the ``once=`` keys of a flow, or of one of its steps. Gives how many there were.
 
-
-def open_keys(flow_name: str) -> Database:
-    return Database(_path_for(flow_name), _SCHEMA)
-
-
-def forget_once(flow_name: str, step: str | None = None) -> int:
-    """Forget the ``once=`` keys of a flow, or of one of its steps. Gives how many there were."""
-    if not _path_for(flow_name).exists():
-        return 0
+    *flow* is a Flow, or the name of one in this script's folder or the working directory.
+    """
+    name, folder = (
+        (flow, folder_of(script_of({}))) if isinstance(flow, str) else (flow.name, flow.folder)
+    )
     try:
-        with open_keys(flow_name) as database:
-            database.write("DELETE FROM once WHERE step = coalesce(?, step)", step)
-            return int(database.rows("SELECT changes()")[0][0])
-    except JournalError as error:
+        return keys.forget(name, folder, step)
+    except StoreError as error:
         raise FlowError(str(error)) from None
 
 
-def _plain(key: Any) -> Any:
-    """Keys that are equal, such as 1, 1.0 and NumPy's 1, are one key."""
-    if isinstance(key, str):
-        return str.__str__(key)
-    if isinstance(key, tuple):
-        return tuple(map(_plain, key))
-    if isinstance(key, frozenset):
-        return frozenset(map(_plain, key))
-    if isinstance(key, datetime):  # as a list, which no other key can be
-        return [(key.astimezone(UTC) if key.tzinfo else key).isoformat()]
-    if isinstance(key, numbers.Integral):
-        return int(key)
-    if isinstance(key, numbers.Real | Decimal) and math.isfinite(number := float(key)):
-        if number == key:
-            return int(number) if number.is_integer() else number
-        if isinstance(key, Decimal):
-            return int(key) if key == int(key) else list(key.as_integer_ratio())
-    return key
+class StoredOnce(Once):
+    def __init__(
+        self, step: Step, stored: keys.StepKeys, turns: Turns, pickles: Pickles, *, has_name: bool
+    ) -> None:
+        super().__init__(step.name, step.binding.options["once"], {})
+        self._binding, self._has_name = step.binding, has_name
+        self._stored, self._turns, self._pickles = stored, turns, pickles
+        self._has_warned = False
+        self.running = turns.running
+
+    @functools.cached_property
+    def _made_by(self) -> bytes:
+        """Its code and its arguments, as they are before its first call."""
+        binding = self._binding
+        description = describe_step(binding, Describer())
+        is_component = isinstance(binding, ComponentBinding)
+        given = dict(binding.component.settings) if is_component else arguments_of(binding)
+        return description.digest_of_code_and(given)
+
+    def ask(self, message: Any, ctx: Context) -> tuple[Any, Any]:
+        key, _ = super().ask(message, ctx)
+        digest = digest_of_key(key)
+        return self._stored.scoped(digest), (key, digest, self._made_by)
+
+    def find(self, key: Any, asked: Any) -> Outcome | None:
+        if (found := self._stored.find(asked[1])) is None:
+            return None
+        if found.made_by is None:
+            return _of_format_1(self._pickles.loads(found.data), self.freeze)
+        if found.made_by != self._made_by:
+            self._tell_of_other_code()
+        return self._pickles.loads(found.data)  # type: ignore[no-any-return]
+
+    def _tell_of_other_code(self) -> None:
+        if not self._has_name:
+            raise Permanent(
+                f"{self._step} has done this key with other code or arguments, in a flow with no "
+                'name, which may be this one or another. If it is this one, give it name="flow". '
+                "If not, give it a name of its own."
+            )
+        if not self._has_warned:
+            self._has_warned = True
+            text = (
+                f"{self._step}: once= sends on results that other code or arguments have made. For "
+                "results that follow the code, write cache=True. To do that work again, call "
+                "flownb.durable.forget_once."
+            )
+            # With no registry, so that Python does not keep quiet in the next run.
+            warnings.warn_explicit(text, OnceWarning, "flownb", 0)
+
+    def lock(self, key: Any, stop: Stop) -> bool:
+        return self._turns.lock(key, stop.sleep)
+
+    def unlock(self, key: Any) -> None:
+        self._turns.unlock(key)
+
+    def store(self, key: Any, asked: Any, emitted: Emitted | None, *ending: Any) -> None:
+        self._stored.store(asked[1], self._made_by, self._pickles.dumps((emitted, None, *ending)))
+
+    def reused(self, asked: Any, outcome: Outcome, message: Any, ctx: Context) -> Any:
+        return super().reused(asked[0], outcome, message, ctx)
+
+    def freeze(self, value: Any) -> Any:
+        return self._pickles.dumps(value)
+
+    def entries(self, emitted: Emitted) -> Iterator[Entry]:
+        for port, data, parts, failed in emitted[1]:
+            yield port, self._pickles.loads(data), parts, failed
 
 
-class StoredResults(MutableMapping[Any, tuple[list[Emit], Any]]):
-    """One step's. Only a digest of each key is kept, so the keys cannot be listed."""
-
-    def __init__(self, database: Database, pickles: Pickles, step: str) -> None:
-        self._database, self._pickles, self._step = database, pickles, step
-
-    def __getitem__(self, key: Any) -> tuple[list[Emit], Any]:
-        rows = self._database.rows(
-            "SELECT data FROM once WHERE step = ? AND key = ?", self._step, digest_of(_plain(key))
-        )
-        if not rows:
-            raise KeyError(key)
-        emitted, port, value = self._pickles.loads(self._database.unsealed(rows[0][0]))
-        result = value if port is None else _MARKERS.get(port) or Emit(port, value)
-        return [Emit(*entry) for entry in emitted], result
-
-    def __setitem__(self, key: Any, outcome: tuple[list[Emit], Any]) -> None:
-        emitted, result = outcome
-        ending = (result.port, result.value) if type(result) is Emit else (None, result)
-        data = self._pickles.dumps(([(entry.port, entry.value) for entry in emitted], *ending))
-        self._database.write(
-            "REPLACE INTO once VALUES (?, ?, ?)", self._step, digest_of(_plain(key)), sealed(data)
-        )
-
-    def __delitem__(self, key: Any) -> None:
-        raise TypeError("forget_once forgets stored keys")
-
-    def __iter__(self) -> Iterator[Any]:
-        raise TypeError("stored keys cannot be listed")
-
-    def __len__(self) -> int:
-        return int(
-            self._database.rows("SELECT count(*) FROM once WHERE step = ?", self._step)[0][0]
-        )
+def _of_format_1(stored: tuple[Any, ...], freeze: Callable[[Any], Any]) -> Outcome:
+    sent, port, value = stored
+    entries = [(at, freeze(each), 0, False) for at, each in sent]
+    emitted: Emitted | None = ([], entries, 0) if sent else None
+    how = {DROP.port: DISCARDED, NOTHING.port: ENDED}.get(port or "", RETURNED)
+    return emitted, None, how, port if how == RETURNED else None, value

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from flownb.durable.database import Database
-from flownb.durable.pickling import Pickles, Unloadable
 from flownb.engine import (
     FAILED,
     OK,
@@ -20,6 +18,8 @@ from flownb.engine import (
     RunRecord,
     SourceFacts,
 )
+from flownb.stores.database import Database
+from flownb.stores.pickling import Pickles, Unloadable
 
 ROWS_AT_A_TIME = 5000
 

@@ -7,9 +7,6 @@ import contextlib
 import numbers
 from typing import Any
 
-from flownb.durable.database import Database, sealed
-from flownb.durable.digests import digest_of_arguments
-from flownb.durable.pickling import Pickles, Unstorable, is_ours
 from flownb.engine import (
     Binding,
     Component,
@@ -18,9 +15,11 @@ from flownb.engine import (
     RemoteBinding,
     Switch,
     Transform,
-    is_same,
 )
-from flownb.masking import is_credential
+from flownb.identity.arguments import digest_of_arguments
+from flownb.identity.values import is_ours, is_same
+from flownb.stores.database import Database, sealed
+from flownb.stores.pickling import Pickles, Unstorable
 
 _STATE = (
     numbers.Number,
@@ -36,21 +35,19 @@ _STATE = (
 )
 
 
-def digest_of_settings(binding: Binding) -> bytes:
+def digest_of_settings(binding: Binding, *, format_1: bool = False) -> bytes:
     """A test, a template or a lambda is a function, which may be fixed, so it does not count."""
     if isinstance(binding, ComponentBinding):
         component = binding.component
         is_function = isinstance(component, Transform | Switch)
-        return digest_of_arguments({} if is_function else _settings_of(component))
+        return digest_of_arguments(
+            {} if is_function else _settings_of(component), format_1=format_1
+        )
     assert isinstance(binding, FunctionBinding | RemoteBinding)
     # Mending a function may rename its parameters, so their names only say what to leave out.
-    names = dict(enumerate(_parameter_names(binding)))
-    positional = {
-        str(place): value
-        for place, value in enumerate(binding.args)
-        if not is_credential(names.get(place))
-    }
-    return digest_of_arguments({**positional, **binding.kwargs})
+    names = {str(place): name for place, name in enumerate(_parameter_names(binding))}
+    positional = {str(place): value for place, value in enumerate(binding.args)}
+    return digest_of_arguments({**positional, **binding.kwargs}, names, format_1=format_1)
 
 
 def _settings_of(component: Component) -> dict[str, Any]:

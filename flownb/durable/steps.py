@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import pickle
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
 from typing import Any, cast
@@ -10,41 +11,43 @@ from typing import Any, cast
 import xxhash
 
 from flownb.durable.attempt import Attempt
-from flownb.durable.database import JournalError, sealed
-from flownb.durable.digests import digest_of
-from flownb.durable.edits import make_like
-from flownb.durable.emitted import Emitted, replay
 from flownb.durable.marks import Mark
-from flownb.durable.pickling import Unloadable, Unstorable, is_ours
-from flownb.durable.settings import digest_of_settings
 from flownb.engine import (
-    DROP,
-    IMMUTABLE,
-    NOTHING,
+    PASSED_ON,
+    RAISED,
     Call,
     Cancelled,
     ComponentBinding,
     Context,
-    Emit,
+    Emitted,
+    Entry,
     FunctionBinding,
     ItemRun,
+    Memory,
+    Outcome,
     OutOfTries,
     Switch,
     Transform,
+    make_like,
     private_copy,
+    remembering,
     shape_of,
 )
 from flownb.files.reading import Records
 from flownb.graph.model import Step
+from flownb.identity.values import IMMUTABLE, Unreadable, is_ours
+from flownb.stores.database import StoreError, sealed
+from flownb.stores.pickling import PROTOCOL, Unloadable, Unstorable
 
-# How a call ended. These numbers are part of the journal's format.
-RETURNED, PASSED_ON, DROPPED, ENDED, RAISED = range(5)
+STRETCH_ENTRIES, STRETCH_BYTES = 1024, 1 << 20
 
 
 def is_worth_storing(step: Step) -> bool:
     """False for work that has no effects and gives the same result again."""
     binding = step.binding
-    if "once" in binding.options or not isinstance(binding, ComponentBinding):
+    if not binding.options.keys().isdisjoint(("once", "cache")) or not isinstance(
+        binding, ComponentBinding
+    ):
         return True
     component = binding.component
     if is_ours(type(component)) and component.name in ("read", "debug"):
@@ -78,7 +81,6 @@ def _takes_context(step: Step) -> bool:
 class _Call:
     """One message at one step."""
 
-    message: Any
     given: Any  # all that the step is handed and may edit: the message, and its context's item
     ctx: Context
     at: ItemRun
@@ -87,22 +89,21 @@ class _Call:
     is_first: bool  # no wire's retry has brought it here again
     before: bytes  # the digests of *given*
     after: bytes | None = None
+    row: int = 0
 
 
-class StoredStep:
+class StoredStep(Memory):
     """One step in one attempt. Called in place of the step's own work."""
 
-    def __init__(self, attempt: Attempt, step: Step, work: Call) -> None:
-        self._attempt, self._step, self._work = attempt, step, work
-        self._database, self._pickles, self._marks = (
-            attempt.database,
-            attempt.pickles,
-            attempt.marks,
-        )
+    def __init__(self, attempt: Attempt, step: Step, work: Call, emits: bool) -> None:
+        self._attempt, self._step = attempt, step
+        self._database, self._pickles = attempt.database, attempt.pickles
+        self._marks, self._digest = attempt.marks, attempt.digest
+        self._remembered = remembering(work, lambda _: self, emits=emits)
         graph = attempt.record.graph
         self._sees_item = _takes_context(step)
         self._validates = validates_what_arrives(step)
-        self._may_emit = self._sees_item or step.binding.splits
+        self.passes_on = not self._validates
         self._loops_before = sorted(graph.upstream(step.name).intersection(graph.loops))
         self._handles_errors = bool(graph.wires_from(step.name, "error"))
         targets = {wire.target for wire in graph.wires_from(step.name, "out")}
@@ -112,82 +113,111 @@ class StoredStep:
         self._component = getattr(step.binding, "component", None)
         self._settings = getattr(self._component, "settings", None)
         self._arguments = attempt.arguments_of(step)
+        self._asking: dict[Context, _Call] = {}
+        self._bytes_emitted = 0
 
     def __call__(self, message: Any, ctx: Context) -> Any:
+        call = self._asking[ctx] = self._call_of(message, ctx, cast(ItemRun, ctx.at))
+        given = call.given
+        as_it_came = (
+            _copy_of(given) if call.mark.is_users and type(given) not in IMMUTABLE else None
+        )
         try:
-            return self._call(message, ctx, cast(ItemRun, ctx.at))
-        except JournalError as error:
+            self._attempt.items.open(call.at.loop)
+            return self._remembered(message, ctx)
+        except StoreError as error:
             raise self._attempt.stop(error) from None
         except Unloadable as error:
             reason = (
                 f"a stored result of {self._step.name} cannot be loaded: {error}. Define or "
                 "install what it needs, then resume."
             )
-            raise self._attempt.stop(JournalError(reason)) from None
-
-    def _call(self, message: Any, ctx: Context, at: ItemRun) -> Any:
-        given = (message, at.item) if self._sees_item and at.item is not message else message
-        try:
-            mark, before = self._marks.of(at), digest_of(given)
-        except Unstorable as error:
-            raise Unstorable(
-                f"a durable run cannot tell this input from another ({error}). Send plain data, "
-                "and give the step a connection or the like as an argument."
-            ) from None
-        arrived = mark.arrived if self._validates else None
-        attempt, key = self._attempt, self._key(mark, arrived or before, ctx.visit)
-        ctx.visit = int.from_bytes(key)  # so that a changed input gets another `ctx.key`
-        call = _Call(message, given, ctx, at, mark, key, attempt.is_first_use(key), before)
-        attempt.items.open(at.loop)
-        as_it_came = _copy_of(given) if mark.is_users and type(given) not in IMMUTABLE else None
-        try:
-            if call.is_first and (stored := attempt.look_up(key, at)):
-                return self._replay(call, *stored)
-            return self._run(call)
-        except Unstorable as error:
+            raise self._attempt.stop(StoreError(reason)) from None
+        except (Unstorable, Unreadable) as error:
             raise Unstorable(
                 f"a durable run cannot store what this step sent ({error}). Send values that "
                 "pickle takes, with their classes defined at the top level."
             ) from None
         finally:
-            if as_it_came is not None and call.after != before:
+            del self._asking[ctx]
+            if as_it_came is not None and call.after != call.before:
                 self._note_edit(call, as_it_came)
 
-    def _run(self, call: _Call) -> Any:
-        ctx = call.ctx
-        emitted = Emitted(self._database, self._pickles, ctx, call.at) if self._may_emit else None
+    def _call_of(self, message: Any, ctx: Context, at: ItemRun) -> _Call:
+        given = (message, at.item) if self._sees_item and at.item is not message else message
         try:
-            result = self._work(call.message, ctx.through(emitted.send) if emitted else ctx)
-        except Exception as error:
-            if self._handles_errors and not isinstance(error, Unstorable | Unloadable):
-                call.mark.handled.append(self._finish(call, emitted, self._raising(error)))
-            raise
-        if not self._is_source(result):
-            self._finish(call, emitted, self._ending(result, call.message))
-        return result
-
-    def _finish(self, call: _Call, emitted: Emitted | None, ending: tuple[Any, ...]) -> int:
-        if call.ctx.tools.stop.abandoned:
-            raise Cancelled
-        given = call.given
-        call.after = call.before if type(given) in IMMUTABLE else digest_of(given)
-        edit = None if call.after == call.before else (given, call.after)
-        outcome = (self._marks.parent_seen(call.at), emitted and emitted.stored(), edit, *ending)
-        row = self._store(call.key, sealed(self._pickles.dumps(outcome)))
-        if call.is_first:
-            self._marks.add_work(call.at, call.mark, call.key)
-        return row
+            mark, before = self._marks.of(at), self._digest(given)
+        except Unreadable as error:
+            raise Unstorable(
+                f"a durable run cannot tell this input from another ({error}). Send plain data, "
+                "and give the step a connection or the like as an argument."
+            ) from None
+        arrived = mark.arrived if self._validates else None
+        key = self._key(mark, arrived or before, ctx.visit)
+        ctx.visit = int.from_bytes(key)  # so that a changed input gets another `ctx.key`
+        return _Call(given, ctx, at, mark, key, self._attempt.is_first_use(key), before)
 
     def _key(self, mark: Mark, given: bytes, visit: int) -> bytes:
         if self._component is not None and self._component.settings is not self._settings:
             self._settings = self._component.settings  # a wire has changed them
-            self._arguments = digest_of_settings(self._step.binding)
+            self._arguments = self._attempt.digest_of_settings(self._step)
         text = b"%b%b%b%d.%d" % (mark.digest, given, self._arguments, visit, self._port)
         if mark.inner_work:
             for loop in self._loops_before:
                 if work := mark.inner_work.get(loop):
                     text += b" %d" % work
         return xxhash.xxh3_128_digest(text)
+
+    def ask(self, message: Any, ctx: Context) -> tuple[Any, Any]:
+        call = self._asking[ctx]
+        return call.key, call
+
+    def find(self, key: bytes, asked: _Call) -> Outcome | None:
+        if not (asked.is_first and (stored := self._attempt.look_up(key, asked.at))):
+            return None
+        asked.row = stored[0]
+        return stored[1][1:]
+
+    def reused(self, asked: _Call, outcome: Outcome, message: Any, ctx: Context) -> Any:
+        _, edit, how, _, value = outcome
+        self._note_work(asked)
+        if edit is not None:
+            edited, digest = edit
+            make_like(asked.given, edited)
+            if self._digest(asked.given) != digest:  # it cannot be changed from outside
+                message = edited if asked.given is message else edited[0]
+        if how == RAISED:
+            asked.mark.handled.append(asked.row)
+            raise OutOfTries(self._pickles.unpack_error(value[0]), value[1])
+        return message
+
+    def store(self, key: bytes, asked: _Call, emitted: Emitted | None, *ending: Any) -> None:
+        if asked.ctx.tools.stop.abandoned:
+            raise Cancelled
+        if self._is_source(asked.given if ending[0] == PASSED_ON else ending[2]):
+            return
+        given = asked.given
+        asked.after = asked.before if type(given) in IMMUTABLE else self._digest(given)
+        edit = None if asked.after == asked.before else (given, asked.after)
+        outcome = (self._marks.parent_seen(asked.at), emitted, edit, *ending)
+        asked.row = self._insert(key, sealed(self._pickles.dumps(outcome)))
+        if asked.is_first:
+            self._note_work(asked)
+
+    def failed(self, key: bytes, asked: _Call, emitted: Emitted | None, error: Exception) -> None:
+        if self._handles_errors and not isinstance(error, Unstorable | Unloadable):
+            cause, tries = (
+                (error.error, error.attempts) if isinstance(error, OutOfTries) else (error, 1)
+            )
+            self.store(key, asked, emitted, RAISED, None, (self._pickles.pack_error(cause), tries))
+            asked.mark.handled.append(asked.row)
+
+    def _note_work(self, call: _Call) -> None:
+        self._marks.add_work(call.at, call.mark, call.key)
+        mark: Mark | None = call.mark if "cache" in self._step.binding.options else None
+        while mark is not None:
+            mark.cached.append(call.row)
+            mark = mark.outer if mark.outer and mark.outer.outer else None
 
     def _is_source(self, result: Any) -> bool:
         """An iterator for a loop is made again by a resume, as a loop's own source is."""
@@ -197,50 +227,40 @@ class StoredStep:
             and isinstance(result, Iterator | AsyncIterator | Records)
         )
 
-    def _ending(self, result: Any, message: Any) -> tuple[int, str | None, Any]:
-        port = None
-        if type(result) is Emit:
-            if result is DROP or result is NOTHING:
-                return DROPPED if result is DROP else ENDED, None, None
-            port, result = result.port, result.value
-        is_passed_on = result is message and not self._validates
-        return (PASSED_ON, port, None) if is_passed_on else (RETURNED, port, result)
-
-    def _raising(self, error: Exception) -> tuple[int, None, Any]:
-        cause, tries = (
-            (error.error, error.attempts) if isinstance(error, OutOfTries) else (error, 1)
-        )
-        return RAISED, None, (self._pickles.pack_error(cause), tries)
-
-    def _store(self, key: bytes, data: bytes) -> int:
+    def _insert(self, key: bytes, data: bytes) -> int:
         if self._state is None:
             return self._database.write("INSERT INTO steps VALUES (?, ?)", key, data)
         with self._database.transaction():
             self._state.save()
             return self._database.write("INSERT INTO steps VALUES (?, ?)", key, data)
 
-    def _replay(self, call: _Call, row: int, outcome: tuple[Any, ...]) -> Any:
-        _, emitted, edit, how, port, value = outcome
-        message, given = call.message, call.given
-        if emitted is not None:
-            replay(emitted, self._database, self._pickles, call.ctx, call.at)
-        self._marks.add_work(call.at, call.mark, call.key)
-        if edit is not None:
-            edited, digest = edit
-            make_like(given, edited)
-            if digest_of(given) != digest:  # it is of a kind that cannot be changed from outside
-                message = edited if given is message else edited[0]
-        if how == RAISED:
-            call.mark.handled.append(row)
-            raise OutOfTries(self._pickles.unpack_error(value[0]), value[1])
-        if how in (DROPPED, ENDED):
-            return DROP if how == DROPPED else NOTHING
-        result = message if how == PASSED_ON else value
-        return result if port is None else Emit(port, result)
+    def freeze(self, value: Any) -> bytes:
+        data = self._pickles.dumps(value)
+        self._bytes_emitted += len(data)
+        return data
+
+    def put_away(self, entries: list[Entry]) -> int | None:
+        """What a long generator yields goes to the journal in stretches, so memory stays flat."""
+        if len(entries) < STRETCH_ENTRIES and self._bytes_emitted < STRETCH_BYTES:
+            return None
+        self._bytes_emitted = 0
+        stretch = sealed(pickle.dumps(entries, PROTOCOL))
+        return self._database.write("INSERT INTO steps (data) VALUES (?)", stretch)
+
+    def entries(self, emitted: Emitted) -> Iterator[Entry]:
+        for row in (*emitted[0], None):
+            for port, data, parts, failed in emitted[1] if row is None else self._stretch(row):
+                yield port, self._pickles.loads(data), parts, failed
+
+    def _stretch(self, row: int) -> list[Entry]:
+        found = self._database.rows("SELECT data FROM steps WHERE rowid = ?", row)
+        if not found:
+            raise self._database.damaged("a part of a step's result is missing")
+        return pickle.loads(self._database.unsealed(found[0][0]))  # type: ignore[no-any-return]
 
     def _note_edit(self, call: _Call, as_it_came: Any) -> None:
-        with contextlib.suppress(Unstorable):
-            if (after := call.after or digest_of(call.given)) != call.before:
+        with contextlib.suppress(Unreadable):
+            if (after := call.after or self._digest(call.given)) != call.before:
                 self._attempt.leftovers.note_edit(call.given, as_it_came, after)
 
 

@@ -44,7 +44,21 @@ from flownb.engine.define.component import (
     summary_of,
 )
 from flownb.engine.define.declare import Declaration, declaration_of, step
+from flownb.engine.edits import make_like
 from flownb.engine.execution import Execution
+from flownb.engine.options.once import Once
+from flownb.engine.options.remember import (
+    DISCARDED,
+    ENDED,
+    PASSED_ON,
+    RAISED,
+    RETURNED,
+    Emitted,
+    Entry,
+    Memory,
+    Outcome,
+    remembering,
+)
 from flownb.engine.options.retry import Retry, asked_wait, retry_after
 from flownb.engine.options.table import OPTIONS, ArgumentError, check_options, positive_number
 from flownb.engine.plan.calls import build_call
@@ -57,30 +71,42 @@ from flownb.engine.record.loops import Inside, LoopRecord, SourceFacts
 from flownb.engine.record.results import is_output, output_scope
 from flownb.engine.record.run import RunRecord
 from flownb.engine.record.snapshot import LoopState, Sample, Snapshot, Status, StepState
-from flownb.engine.record.status import DROPPED, FAILED, OK, OK_OTHER, PENDING, STATUS_NAMES, Path
+from flownb.engine.record.status import (
+    DROPPED,
+    FAILED,
+    HELD,
+    OK,
+    OK_OTHER,
+    PENDING,
+    STATUS_NAMES,
+    Path,
+)
 from flownb.engine.run.arrivals import Claim
 from flownb.engine.run.groups import GroupRun, Hold
 from flownb.engine.run.item import ItemRun, LoopRun, Send
 from flownb.engine.run.plugin import Journal, Plugin
 from flownb.engine.run.resume import MustGoBack, difference
-from flownb.engine.sources.base import FINGERPRINT_BYTES, CannotResume, source_in
+from flownb.engine.sources.base import CannotResume, source_in
 from flownb.engine.sources.stream import StreamSource
-from flownb.engine.values import IMMUTABLE, UNKNOWN, fingerprint, is_same, private_copy
+from flownb.engine.values import private_copy
 
 __all__ = [
+    "DISCARDED",
     "DROP",
     "DROPPED",
+    "ENDED",
     "FAILED",
-    "FINGERPRINT_BYTES",
     "GRACE_SECONDS",
-    "IMMUTABLE",
+    "HELD",
     "NOTHING",
     "OK",
     "OK_OTHER",
     "OPTIONS",
+    "PASSED_ON",
     "PENDING",
+    "RAISED",
+    "RETURNED",
     "STATUS_NAMES",
-    "UNKNOWN",
     "ArgumentError",
     "Binding",
     "BuiltInSettings",
@@ -96,6 +122,8 @@ __all__ = [
     "Declaration",
     "Deferred",
     "Emit",
+    "Emitted",
+    "Entry",
     "Execution",
     "Failed",
     "Failure",
@@ -114,8 +142,11 @@ __all__ = [
     "LoopRun",
     "LoopState",
     "Looping",
+    "Memory",
     "MustGoBack",
+    "Once",
     "OutOfTries",
+    "Outcome",
     "Outputs",
     "Path",
     "Permanent",
@@ -151,19 +182,19 @@ __all__ = [
     "declaration_of",
     "describe",
     "difference",
-    "fingerprint",
     "function_or_template",
     "in_fiber",
     "is_model",
     "is_output",
-    "is_same",
     "key_reader",
+    "make_like",
     "mark_of",
     "output_scope",
     "positive_number",
     "private_copy",
     "reader_of_test",
     "refusal_of_option",
+    "remembering",
     "retry_after",
     "shape_of",
     "source_in",

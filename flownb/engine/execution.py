@@ -194,6 +194,10 @@ class Execution:
                 loop.attention = True
         return snapshot
 
+    def forget(self, step: str) -> None:
+        """Have a resume call that step again, if it is outside any loop."""
+        self._run.memo.forget(self.record.graph.numbers[step])
+
     def samples(self, name: str) -> list[Sample]:
         """The first messages of a step, or of a wire's template, in a run that was watched."""
         return list(self._run.watch.samples.get(name, ())) if self._run.watch else []

@@ -53,11 +53,29 @@ def _completions(before: str, cell: str, names: Mapping[str, Any]) -> tuple[list
     elif is_flow_cell(before):
         text_before, text = (each.lstrip().partition("\n")[2] for each in (before, cell))
         found = complete(text_before, text, names)
+    elif clearing := re.fullmatch(
+        r"\s*%flow\s+cache\s+clear\s+(?:(\w+)\s+(?:\w+\s+)?)?([\w-]*)", line
+    ):
+        word, found = clearing[2], _to_clear(clearing[1], names)
     elif command := re.fullmatch(r"\s*%flow\s+(?:(\w+)\s+)?\w*", line):
         if command[1] is None:
             found = [(name, "keyword") for name in COMMANDS]
         elif command[1] == "runs":
             found = [("open", "keyword"), ("delete", "keyword")]
+        elif command[1] == "cache":
+            found = [("clear", "keyword")]
         else:
-            found = [(name, "instance") for name in names if isinstance(names[name], Flow)]
+            found = _flows(names)
     return [each for each in found if each[0].startswith(word)], word
+
+
+def _flows(names: Mapping[str, Any]) -> list[Completion]:
+    return [(name, "instance") for name in names if isinstance(names[name], Flow)]
+
+
+def _to_clear(name: str | None, names: Mapping[str, Any]) -> list[Completion]:
+    if name is None:
+        return _flows(names)
+    steps = flow.graph.steps if isinstance(flow := names.get(name), Flow) else {}
+    cached = [(step, "step") for step in steps if "cache" in steps[step].binding.options]
+    return [*cached, ("--failed", "keyword")]

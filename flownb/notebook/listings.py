@@ -1,4 +1,4 @@
-"""``%flow steps`` and ``%flow runs``."""
+"""``%flow steps``, ``%flow runs`` and ``%flow cache``."""
 
 # mypy: allow-untyped-calls
 
@@ -11,8 +11,10 @@ from IPython.core.error import UsageError
 from IPython.display import display
 
 from flownb.canvas.widget.palette import components
-from flownb.errors import counted
+from flownb.errors import counted, suggest
+from flownb.flow import Flow
 from flownb.notebook.manual import COMMANDS, columns
+from flownb.stores.folders import folder_of, script_of
 
 
 def show_steps() -> None:
@@ -46,3 +48,38 @@ def stored_runs(words: list[str], names: dict[str, Any]) -> Any:
             raise UsageError(f"%flow runs: {COMMANDS['runs']}")
     print(f"Deleted {counted(deleted, 'run')}.")
     return None
+
+
+def cached_results(words: list[str], names: dict[str, Any]) -> Any:
+    """The table of steps with cached results, or None after clearing."""
+    import pandas as pd
+
+    from flownb.cache import COLUMNS, cached_steps
+
+    if not words:
+        folders = [each.folder for each in names.values() if isinstance(each, Flow)]
+        folders = list(dict.fromkeys([folder_of(script_of(names)), *folders]))
+        return pd.DataFrame([row for at in folders for row in cached_steps(at)], columns=COLUMNS)
+    match [word for word in words if word != "--failed"]:
+        case ["clear", name, *step] if len(step) < 2 and "-" not in "".join([name, *step]):
+            count = _clear(names, name, step[0] if step else None, "--failed" in words)
+        case _:
+            raise UsageError(f"%flow cache: {COMMANDS['cache']}")
+    print(f"Forgot {counted(count, 'cached result')}.")
+    return None
+
+
+def _clear(names: dict[str, Any], name: str, step: str | None, failed: bool) -> int:
+    """A flow that has cached results need not be defined."""
+    from flownb.cache import cached_steps
+
+    flow = names.get(name)
+    if not isinstance(flow, Flow):
+        flow = Flow.parse("", names, name=name)
+        known = {row["flow"] for row in cached_steps(flow.folder)}
+        if name not in known:
+            raise UsageError(f"no flow named {name} has cached results.{suggest(name, known)}")
+    try:
+        return flow.clear_cache(step, failed)
+    except ValueError as error:
+        raise UsageError(str(error)) from None

@@ -10,7 +10,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, no_var_expand
 
 from flownb.errors import suggest
-from flownb.notebook.listings import show_steps, stored_runs
+from flownb.notebook.listings import cached_results, show_steps, stored_runs
 from flownb.notebook.manual import CELL_MANUAL, COMMANDS, LINE_MANUAL
 from flownb.notebook.tracebacks import plain_errors
 from flownb.notebook.workspace import Workspace
@@ -62,6 +62,8 @@ class FlowMagics(Magics):
         with plain_errors(self.shell):
             if command == "runs":
                 return stored_runs(words, self.shell.user_ns)
+            if command == "cache":
+                return cached_results(words, self.shell.user_ns)
             if len(words) != (command != "steps"):
                 raise UsageError(f"write: %flow {command}{'' if command == 'steps' else ' NAME'}")
             if command == "steps":

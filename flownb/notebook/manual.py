@@ -18,6 +18,7 @@ COMMANDS = {
     "steps": "List the built-in and registered steps.",
     "runs": "List the stored durable runs. Also: runs open ID, runs delete ID, "
     "runs delete --older-than DAYS.",
+    "cache": "List the steps that have cached results. Also: cache clear NAME [STEP] [--failed].",
 }
 
 

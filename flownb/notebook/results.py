@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from flownb.canvas.widget.frames import MOST_ROWS, Excerpt, brief
-from flownb.errors import counted
+from flownb.errors import calls_of_steps, counted
 from flownb.graph.model import Graph
 from flownb.masking import mask_text
 
@@ -47,6 +47,8 @@ def _sections(run: Run, path: str) -> Iterator[Section]:
         yield "Value", brief(value), None
     for file, count in run.written.items():
         yield "Written", f"{counted(count, 'record')} in {mask_text(_from_here(file))}", None
+    if reused := run.reused:
+        yield "Reused", calls_of_steps(reused), None
     if len(done := run.done):
         yield _done(done, f"{path}.done")
     if len(errors := run.errors):

@@ -183,6 +183,7 @@ class Route:
         return headers
 
     def _whereabouts(self, ctx: Context) -> Whereabouts:
+        ctx.note_place_was_sent()
         place = Whereabouts(ctx.run_id, ctx.key, ctx.index, ctx.total, ctx.source, ctx.attempt)
         for name, value in ("item", ctx.item), ("parent", ctx.parent):
             # A loop's items share their parent, which may be the whole of the data.

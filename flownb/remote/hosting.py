@@ -120,7 +120,10 @@ class Host(Service):
 
     def call_directly(self, hop: Hop, ctx: Context) -> Any:
         """For a flow that runs in this process."""
-        call, workers = self.offers.compiled(hop).call, ctx.tools.workers
+        compiled, workers = self.offers.compiled(hop), ctx.tools.workers
+        call = compiled.call
+        if compiled.takes_context:
+            ctx.note_place_was_sent()
         try:
             if in_fiber() and not self.offers.is_async(hop.name):
                 return workers.finish(workers.in_thread(call, hop.message, ctx))

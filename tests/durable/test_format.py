@@ -1,7 +1,7 @@
 """What any release has stored, each later one opens and resumes.
 
 Each folder in journals/ is a FLOWNB_HOME of that format. It is never made again: when one of these
-tests fails, undo the change, or raise FORMAT and go on reading the old one.
+tests fails, undo the change, or raise the format and go on reading the old one.
 """
 
 import datetime
@@ -17,21 +17,31 @@ from pydantic import BaseModel
 
 import flownb
 from flownb.durable import stored_runs
-from flownb.durable.database import FORMAT
-from flownb.durable.digests import digest_of
+from flownb.durable.files import JOURNAL
 from flownb.durable.settings import digest_of_settings
+from flownb.identity.values import digest_of_format_1
 from flownb.steps import registry
 from flownb.stored import open_run
-from tests.durable.support import parse
 
 SAMPLES = Path(__file__).with_name("journals")
 
 
-@pytest.fixture(params=range(1, FORMAT + 1))
-def runs(request, tmp_path):
+def parse(text, name, **names):
+    flow = flownb.Flow.parse(text, names, name)
+    flow.folder = Path("/a/project")
+    return flow
+
+
+@pytest.fixture(params=range(1, JOURNAL.format + 1))
+def stored_format(request):
+    return request.param
+
+
+@pytest.fixture
+def runs(stored_format, tmp_path):
     """The id of each flow's run."""
     home = tmp_path / "flownb-home"
-    shutil.copytree(SAMPLES / str(request.param), home, copy_function=shutil.copyfile)
+    shutil.copytree(SAMPLES / str(stored_format), home, copy_function=shutil.copyfile)
     return {row["flow"]: row["id"] for row in stored_runs()}
 
 
@@ -108,6 +118,12 @@ b -> join.b
 """
 
 
+KEY_OF_THE_FAILED_CALL = {
+    1: "e7ff237c9c63c0c1b87f5cadc0264604",
+    2: "71a5372ff8e52d481cab32613f16da4c",
+}
+
+
 def tour(calls, bad):
     """It was run over ``read(ORDERS, format="jsonl")``, with ``bad=[3]``."""
 
@@ -146,14 +162,14 @@ def tour(calls, bad):
     return parse(TOUR, "tour", count=Count, **steps)
 
 
-def test_inner_loops_ports_handled_errors_components_and_joins(runs):
+def test_inner_loops_ports_handled_errors_components_and_joins(runs, stored_format):
     run, calls = open_run(runs["tour"]), []
     assert (run.status, run.errors["message"].tolist()) == ("partial", ["no van"])
     assert run.outputs("price.out")["value"].tolist() == [1, 2, 3]
     assert run.done.iloc[0][["total", "ok", "dropped", "failed"]].tolist() == [3, 1, 1, 1]
     resumed = tour(calls, bad=[]).resume()
     assert (resumed.status, resumed.value) == ("ok", {"a": 2, "b": 2})
-    assert calls == ["look_up", ("ship", "e7ff237c9c63c0c1b87f5cadc0264604")]  # the key as before
+    assert calls == ["look_up", ("ship", KEY_OF_THE_FAILED_CALL[stored_format])]
 
 
 @pytest.mark.parametrize(
@@ -172,12 +188,12 @@ def test_inner_loops_ports_handled_errors_components_and_joins(runs):
     ],
 )
 def test_a_digest_is_the_same_in_each_release_and_each_python(value, digest):
-    assert digest_of(value).hex()[:12] == digest
+    assert digest_of_format_1(value).hex()[:12] == digest
 
 
 def test_a_new_setting_of_a_built_in_changes_no_key(monkeypatch):
     def digest(text):
-        return digest_of_settings(parse(text).graph.steps["delay"].binding)
+        return digest_of_settings(parse(text, "job").graph.steps["delay"].binding)
 
     before, kind = digest("delay(1)"), registry.find("delay")
 

@@ -169,7 +169,7 @@ def test_an_interrupt_keeps_what_has_finished():
 
 def test_digests_are_the_same_in_every_process():
     code = """
-        from flownb.durable.digests import digest_of
+        from flownb.identity.values import digest as digest_of
         from tests.durable.test_values import VALUES
         class Tags(set): ...
         words = set("the quick brown fox jumps".split())

@@ -14,7 +14,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 import flownb
-from flownb.durable.digests import digest_of
+from flownb.identity.values import digest as digest_of
 from tests.durable.support import Calls, fails, parse
 
 
@@ -54,6 +54,7 @@ def cycle():
 VALUES = [
     *(None, 0, 0.0, False, "", b"", bytearray(), [], (), {}, set(), frozenset(), 10**30),
     *(float("nan"), "\ud800", [1, 2], (1, 2), {1, 2}, {"a": {"b", "c"}}, cycle()),
+    *([b"a"], [bytearray(b"a")], [np.bytes_(b"a")], [1.0], [np.float64(1)], ["a"], [np.str_("a")]),
     *(datetime.date(2020, 1, 1), decimal.Decimal("1.10"), uuid.UUID(int=1), Path("a")),
     *(Colour.RED, Model(n=1, tags={"a", "b"}), Model(n=2), Slotted(1), Plain(1), Plain(2)),
     *(collections.Counter("ab"), collections.defaultdict(list), collections.deque([1])),

@@ -192,7 +192,7 @@ def held(folder, ctx: Context):
 
 
 @flownb.step
-def logged(number, log, token=None):
+def logged(number, log, api_key=None):
     note(log, number)
     return number * 2
 

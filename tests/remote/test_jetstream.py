@@ -105,7 +105,7 @@ def test_changed_arguments_do_not_get_the_stored_result(server, over_nats):
 
 
 def test_a_renewed_credential_repeats_no_stored_hop(server, over_nats, tmp_path):
-    text, log = 'logged(log, token=token) with module="shop"', str(tmp_path / "log")
+    text, log = 'logged(log, api_key=token) with module="shop"', str(tmp_path / "log")
     Flow.parse(text, {"log": log, "token": "old"}).run(5, durable=True, wait=False)
     until(lambda: hops(server.url, "shop") == 0)
     assert Flow.parse(text, {"log": log, "token": "new"}).resume().value == 10

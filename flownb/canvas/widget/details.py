@@ -104,9 +104,9 @@ def _port(port: Port) -> str:
 
 
 def _counts(state: StepState) -> str:
-    troubles = {"dropped": state.dropped, "failed": state.failed, "retries": state.retries}
+    others = {word: getattr(state, word) for word in ("reused", "dropped", "failed", "retries")}
     counts = {"received": state.received, "sent": state.sent}
-    counts |= {word: count for word, count in troubles.items() if count}
+    counts |= {word: count for word, count in others.items() if count}
     return " · ".join(f"{count:,} {word}" for word, count in counts.items())
 
 

@@ -95,6 +95,8 @@ def _section(
 
 def _option(name: str) -> Field:
     option = OPTIONS[name]
+    if name == "cache":
+        return Field(name, 'True, or a version such as "v2"', option.doc.replace("`", ""))
     if option.example == "True":
         return Field(name, doc=option.doc, choices=("True",))
     return Field(name, f"such as {option.example}", option.doc.replace("`", ""))

@@ -61,11 +61,12 @@ class Place:
 class Tools:
     """All that an option has of its run. Calls are shared by runs, so they keep nothing else."""
 
-    __slots__ = ("_own", "listener", "once", "stop", "tally", "workers")
+    __slots__ = ("_own", "listener", "memories", "once", "stop", "tally", "workers")
 
     def __init__(self, stop: Stop, workers: Workers, tally: Tally) -> None:
         self.stop, self.workers, self.tally = stop, workers, tally
-        self.once: dict[str, Any] = defaultdict(dict)  # each step's results, through all resumes
+        self.once: dict[str, Any] = defaultdict(dict)  # each step's outcomes, through all resumes
+        self.memories: dict[tuple[str, str, str], Any] = {}  # by option, step and port
         self.listener: Callable[[str, int, Any, dict[str, Any]], None] | None = None
         self._own: dict[Any, Any] = {}
 
@@ -97,6 +98,7 @@ class Context:
     expired = False  # this try has timed out
     passing: Failure | None = None  # a downstream failure on its way up through the step
     origin: Context | None = None
+    place_was_sent = False  # to a module, whose step may have read any of it
 
     def __init__(self, at: Where, step: int, visit: int, outlet: Outlet, tools: Tools) -> None:
         self.at = at
@@ -187,6 +189,11 @@ class Context:
             return self.send(port, value)
 
         return self.through(note)
+
+    def note_place_was_sent(self) -> None:
+        self.place_was_sent = True
+        if self.origin is not None:
+            self.origin.note_place_was_sent()
 
     def replay(self, sent: Iterable[Emit]) -> None:
         for entry in sent:

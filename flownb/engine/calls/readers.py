@@ -86,18 +86,3 @@ def _fields_of(message: Any) -> Mapping[str, Any]:
         return dict(message._asdict())
     slots = getattr(message, "__slots__", ())
     return getattr(message, "__dict__", None) or {name: getattr(message, name) for name in slots}
-
-
-def hashable_key(key: Any) -> Any:
-    """*key* in a form that can be looked up, or None where it is no key: None, NaN, NaT or NA."""
-    kind = type(key)
-    if kind is str or kind is int or key is None:
-        return key
-    if kind is bool:
-        return bool, key  # True is not the key 1
-    if isinstance(key, list | tuple):
-        return tuple(map(hashable_key, key))
-    if isinstance(key, dict):
-        return frozenset((name, hashable_key(value)) for name, value in key.items())
-    hash(key)
-    return None if kind.__name__ == "NAType" or key != key else key

@@ -40,7 +40,7 @@ from flownb.engine.concurrency.in_process import (
     share,
 )
 from flownb.engine.concurrency.waiting import Cancelled, Permits, Stop
-from flownb.engine.values import IMMUTABLE
+from flownb.identity.values import IMMUTABLE
 
 BUNDLE_SECONDS = 0.01  # no call of a bundle begins later than this, but for the first
 BUNDLE_BYTES = 1 << 19  # of its requests, and of its results, but for the last

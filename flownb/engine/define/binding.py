@@ -101,7 +101,9 @@ class FunctionBinding(Binding):
         if self.function is not None:
             for port in declared.ports.keys() - {port.name for port in self.ports}:
                 raise ArgumentError(f"it has a new port, {port}, so the flow must be defined again")
-        self.options = check_options({**declared.options, **self._own_options})
+        options = check_options({**declared.options, **self._own_options})
+        _check_cache(options, function)
+        self.options = options
         self.function, self.core, self.shape = function, declared.core, shape
         self.schema = shape_of(declared.core).schema if declared.core else shape.schema
         self.description = summary_of(getattr(function, "__doc__", None))
@@ -158,6 +160,7 @@ class RemoteBinding(Binding):
         self.kwargs = dict(kwargs)
         self.options = check_options(options)
         self.description = f"Runs on the workers of the module {self.options['module']}."
+        _check_cache(self.options, None)
         if "executor" in self.options:
             raise ArgumentError("a step runs on a module or on an executor, not both", "executor")
 
@@ -188,6 +191,8 @@ class ComponentBinding(Binding):
             raise _argument_error(kind, error, positions) from None
         except Exception as error:
             raise ArgumentError(f"{kind.name}: {error}") from error
+        for _, setting in self.component.settings:
+            _check_cache(self.options, setting)
         self.ports = self.current_ports()
         self.splits = self.component.splits
 
@@ -218,6 +223,22 @@ class ComponentBinding(Binding):
 
     def templates(self) -> Sequence[Any]:
         return self.component.templates()
+
+
+def _check_cache(options: Mapping[str, Any], function: Any) -> None:
+    cache = options.get("cache")
+    if cache is True and "module" in options:
+        raise ArgumentError(
+            "the code of a step on a module is elsewhere, so the cache cannot tell when it changes."
+            ' Give it a version, and change that with the code: cache="v1"',
+            "cache",
+        )
+    if isinstance(cache, str) and getattr(function, "__name__", None) == "<lambda>":
+        raise ArgumentError(
+            "a version goes with a function's name, and a lambda has none. Write it with def, or "
+            "use cache=True",
+            "cache",
+        )
 
 
 def refusal_of_option(kind: type[Component], option: str) -> str | None:

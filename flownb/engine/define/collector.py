@@ -22,7 +22,7 @@ class Collector(Structural):
     role = "holder"
     tags: ClassVar[Sequence[str]] = ("gather",)
     refused_options: ClassVar[Mapping[str, str]] = dict.fromkeys(
-        ("retry", "timeout", "once"), "put it on the step after it, which gets each group"
+        ("retry", "timeout", "once", "cache"), "put it on the step after it, which gets each group"
     )
 
     key: Any = None

@@ -30,7 +30,7 @@ _FRAME_WITH_NO_SOURCE = re.compile(r'File "(.+)", line (\d+), in .+\n(?!    )')
 
 
 @dataclasses.dataclass
-class Outcome:
+class Reply:
     """How one call ended. It turns to bytes only if it has to leave its process."""
 
     sent: list[Emit]
@@ -45,7 +45,7 @@ class Outcome:
             payload, error = pickle.dumps(([], None)), _not_sent_back(problem)
         if error is not None:
             text = "".join(traceback.format_exception(error))
-        return _load_outcome, (payload, error and _dump_error(error), text)
+        return _load_reply, (payload, error and _dump_error(error), text)
 
     def replay(self, ctx: Context) -> Any:
         """End here as the call did there."""
@@ -76,7 +76,7 @@ def _dump_error(error: BaseException) -> tuple[bytes, bool | None]:
     return data, mark_of(error)
 
 
-def _load_outcome(payload: bytes, failure: tuple[bytes, bool | None] | None, text: str) -> Outcome:
+def _load_reply(payload: bytes, failure: tuple[bytes, bool | None] | None, text: str) -> Reply:
     error = None
     if failure is not None:
         error, mark = pickle.loads(failure[0]), failure[1]
@@ -84,7 +84,7 @@ def _load_outcome(payload: bytes, failure: tuple[bytes, bool | None] | None, tex
         if mark is not None and mark_of(error) != mark:
             error.__cause__.__cause__ = Retryable() if mark else Permanent()
     sent, result = pickle.loads(payload)
-    return Outcome(sent, result, error)
+    return Reply(sent, result, error)
 
 
 def _with_source(frame: re.Match[str]) -> str:
@@ -108,23 +108,23 @@ class Elsewhere:
         return message, ctx.place() if self._work.shape.context_parameter else None, ctx.attempt
 
     def __call__(self, request: Any) -> Any:
-        """Gives a plain function's result, or else raises the Outcome as a LastResult."""
+        """Gives a plain function's result, or else raises the Reply as a LastResult."""
         sent: list[Emit] = []
         try:
             if self._plain is None:
-                outcome = Outcome(sent, _in_context(self._call, sent, *request))
+                reply = Reply(sent, _in_context(self._call, sent, *request))
             elif type(result := self._plain(request)) is CoroutineType:
                 return _in_context(_awaited, sent, result, None, 1)
             else:
                 return result
         except Exception as error:
             frames = without_engine_frames(error.__traceback__)
-            outcome = Outcome(sent, error=error.with_traceback(frames))
-        raise LastResult(outcome)
+            reply = Reply(sent, error=error.with_traceback(frames))
+        raise LastResult(reply)
 
-    def outcome(self, request: Any) -> Outcome:
+    def reply(self, request: Any) -> Reply:
         try:
-            return Outcome([], self(request))
+            return Reply([], self(request))
         except LastResult as last:
             return last.args[0]  # type: ignore[no-any-return]
 
@@ -158,7 +158,7 @@ class InProcess:
         requests: Callable[[], Sequence[Any]],
         tools: Tools,
         on_slow: Callable[[list[Any]], None] | None = None,
-    ) -> tuple[list[Any], Outcome | None]:
+    ) -> tuple[list[Any], Reply | None]:
         """The results of the first calls, and how the next one ended, if it gave no plain result.
 
         *requests* is asked once a process is free. *on_slow* is as for ``Process.call_each``.
@@ -174,9 +174,9 @@ class InProcess:
                 results, failed = process.call_each(task, asked, self._timeout, tools.stop, on_slow)
         except CallFailed as error:
             failed = error if asked or requests() else None
-        if results and type(results[-1]) is Outcome:
+        if results and type(results[-1]) is Reply:
             return results, results.pop()
-        return results, None if failed is None else Outcome([], error=self._explained(failed))
+        return results, None if failed is None else Reply([], error=self._explained(failed))
 
     def _task(self) -> Task:
         return Task(self._elsewhere)
@@ -206,8 +206,8 @@ class Job:
         except Exception as error:
             raise _not_sent(error) from None
 
-    def __call__(self) -> Outcome:
-        return self._elsewhere.outcome(self._request)
+    def __call__(self) -> Reply:
+        return self._elsewhere.reply(self._request)
 
 
 _load_elsewhere = functools.lru_cache(maxsize=16)(pickle.loads)
@@ -217,11 +217,11 @@ def _load_job(elsewhere: bytes, request: bytes) -> Job:
     return Job(_load_elsewhere(elsewhere), lambda: elsewhere, pickle.loads(request))
 
 
-def run_job(job: Job) -> Outcome:
+def run_job(job: Job) -> Reply:
     return job()
 
 
-def run_pickled_job(job: bytes) -> Outcome:
+def run_pickled_job(job: bytes) -> Reply:
     return run_job(pickle.loads(job))
 
 
@@ -247,7 +247,7 @@ def _submit(executor: Any, job: Job) -> Any:
     return executor.submit(run_job, job)
 
 
-def _wait_for(future: Any, ctx: Context) -> Outcome:
+def _wait_for(future: Any, ctx: Context) -> Reply:
     ended = Promise()
     future.add_done_callback(ended.keep)
     try:

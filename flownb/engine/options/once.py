@@ -2,49 +2,47 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
-from flownb.engine.calls.context import Call, Context
-from flownb.engine.calls.readers import Reader, hashable_key
-from flownb.engine.calls.signals import Emit
-from flownb.engine.concurrency.waiting import Promise
+from flownb.engine.calls.context import Context
+from flownb.engine.calls.readers import Reader
+from flownb.engine.options.remember import Emitted, Entry, Memory, Outcome
 from flownb.engine.values import private_copy
+from flownb.identity.keys import hashable_key
 
 
-def with_once(call: Call, key_of: Reader, step: str, *, emits: bool) -> Call:
-    """``tools.once[step]`` has, for each key, what the step emitted and what it returned."""
+class Once(Memory):
+    """Keeps its outcomes in *outcomes*, for a run and its resumes."""
 
-    def keys_in_hand() -> dict[Any, tuple[Promise, Any]]:
-        return {}
+    may_repeat = False
 
-    def once(message: Any, ctx: Context) -> Any:
-        tools = ctx.tools
-        key = hashable_key(key_of.read(message, ctx, tools.workers))
+    def __init__(self, step: str, key_of: Reader, outcomes: dict[Any, Outcome]) -> None:
+        self._step, self._key_of, self._outcomes = step, key_of, outcomes
+        self.running = {}
+
+    def ask(self, message: Any, ctx: Context) -> tuple[Any, Any]:
+        key = hashable_key(self._key_of.read(message, ctx, ctx.tools.workers))
         if key is None:
-            raise ValueError(f"{step} has once=, but this message's key is empty")
-        results, running = tools.once[step], tools.own(keys_in_hand)
-        while (earlier := results.get(key)) is None:
-            mine, at = Promise(), ctx.at if emits else None
-            first, doing_it = running.setdefault(key, (mine, at))
-            if first is not mine:
-                if at is not None and at is doing_it:
-                    raise RecursionError(f"a cycle brought {step} a key that it is working on")
-                tools.stop.wait(first, patient=True)
-                continue
-            try:
-                if key not in results:
-                    sent: list[Emit] = []
-                    result = call(message, ctx.noting(sent, private_copy) if emits else ctx)
-                    results[key] = (sent or (), private_copy(result))
-                    return result
-            finally:
-                del running[key]
-                mine.keep()
-        if tools.listener is not None:
-            tools.tell("duplicate", ctx.step, ctx.at, key=key)
-        # Each gets its own copy, so that no item sees another's edits.
-        for entry in earlier[0]:
-            ctx.send(entry.port, private_copy(entry.value))
-        return private_copy(earlier[1])
+            raise ValueError(f"{self._step} has once=, but this message's key is empty")
+        return key, key
 
-    return once
+    def find(self, key: Any, asked: Any) -> Outcome | None:
+        if (outcome := self._outcomes.get(key)) is None:
+            return None
+        return outcome[0], None, outcome[2], outcome[3], private_copy(outcome[4])
+
+    def store(self, key: Any, asked: Any, emitted: Emitted | None, *ending: Any) -> None:
+        how, port, value = ending
+        self._outcomes[key] = emitted, None, how, port, private_copy(value)
+
+    def reused(self, asked: Any, outcome: Outcome, message: Any, ctx: Context) -> Any:
+        if ctx.tools.listener is not None:
+            ctx.tools.tell("duplicate", ctx.step, ctx.at, key=asked)
+        return message
+
+    def freeze(self, value: Any) -> Any:
+        return private_copy(value)
+
+    def entries(self, emitted: Emitted) -> Iterator[Entry]:
+        return ((port, private_copy(value), *rest) for port, value, *rest in emitted[1])  # type: ignore[misc]

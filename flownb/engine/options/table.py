@@ -59,6 +59,12 @@ def _flag(value: Any) -> bool:
     return value
 
 
+def _cache(value: Any) -> bool | str:
+    if not isinstance(value, bool | str) or value == "":
+        raise ValueError(f'needs True, or a version in quotes such as "v2", not {value!r}')
+    return value
+
+
 def _executor(value: Any) -> Any:
     if value == "process" or (hasattr(value, "submit") and not isinstance(value, type)):
         return value
@@ -76,6 +82,14 @@ _ROWS = (
         on_wires=True,
     ),
     Option("timeout", "5", "Seconds for one try. A late result is thrown away.", positive_number),
+    Option(
+        "cache",
+        "True",
+        "Stores each result on disk, and answers the same call from there until the function or "
+        'what it reads changes. With a version, as in `cache="v2"`, results last until that text '
+        "changes.",
+        _cache,
+    ),
     Option(
         "once",
         '"id"',
@@ -121,7 +135,7 @@ def check_options(values: Mapping[str, Any], *, on_wire: bool = False) -> dict[s
             raise ArgumentError(
                 f"a {'wire' if on_wire else 'step'} has no option {name!r}.{hint}", name
             )
-        if value is None:
+        if value is None or (name == "cache" and value is False):
             continue
         try:
             prepared[name] = OPTIONS[name].prepare(value)

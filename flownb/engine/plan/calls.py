@@ -20,8 +20,9 @@ from flownb.engine.concurrency.fibers import in_fiber
 from flownb.engine.concurrency.waiting import Permits
 from flownb.engine.define.binding import Binding, ComponentBinding, FunctionBinding
 from flownb.engine.define.component import Component, Switch, Transform
-from flownb.engine.options.once import with_once
+from flownb.engine.options.once import Once
 from flownb.engine.options.rate import Pace, with_rate
+from flownb.engine.options.remember import Memory, remembering
 from flownb.engine.options.retry import with_retry
 from flownb.engine.options.shaping import with_into, with_map, with_schema
 from flownb.engine.options.timeout import with_async_timeout, with_timeout
@@ -84,7 +85,7 @@ def build_call(
     placed: Call | None = None,
     remember: Callable[[Call, bool], Call] | None = None,
 ) -> StepCall:
-    """From the outside in: into, map, validation, *remember*, once, retry, rate, timeout, executor.
+    """From the outside in: into, map, validation, *remember*, once, cache, retry and one try.
 
     *placed* is the work of a step on a module. *remember* is told whether the step emits.
     """
@@ -93,8 +94,10 @@ def build_call(
     call = one_try = _one_try(own, step, among_async)
     if "retry" in options:
         call = with_retry(call, options["retry"])
+    if "cache" in options:
+        call = remembering(call, _memory_of("cache", step, port), emits=own.emits)
     if "once" in options:
-        call = with_once(call, options["once"], step.name, emits=own.emits)
+        call = remembering(call, _memory_of("once", step, port), emits=own.emits)
     checks = [options["schema"].check] if "schema" in options else []
     checks += [validator_for(own.schema).check] if own.schema is not None else []
     is_bare = call is own.call and "into" not in options
@@ -112,6 +115,20 @@ def build_call(
         built.plain = plain and _in_turn([built.prepare, plain])
         built.contextual = own.contextual if built.prepare is unchanged else None
     return built
+
+
+def _memory_of(option: str, step: Step, port: str) -> Callable[[Context], Memory]:
+    """A plugin gives a run its memories. Without one, ``once=`` keeps its own."""
+    place, key_of = (option, step.name, port), step.binding.options.get("once")
+
+    def memory_of(ctx: Context) -> Any:
+        try:
+            return ctx.tools.memories[place]
+        except KeyError:
+            once = Once(step.name, key_of, ctx.tools.once[step.name])
+            return ctx.tools.memories.setdefault(place, once)
+
+    return memory_of
 
 
 def _preparing(options: Mapping[str, Any], checks: list[Plain]) -> Plain | None:

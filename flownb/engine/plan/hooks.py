@@ -32,21 +32,24 @@ def attach(
 
     run.tools.listener = listener
     if journal is not None:
-        run.tools.once.update(journal.begin(top))
+        journal.begin(top)
         hooks.delivered, hooks.claim, hooks.source = (
             journal.delivered,
             journal.claim,
             journal.source,
         )
-        for (name, port), call in wiring.to_store.items():
+        for (name, port), (call, emits) in wiring.to_store.items():
             if name in reached:
-                hooks.stored[name, port] = journal.wrap_work(steps[name], call)
+                hooks.stored[name, port] = journal.wrap_work(steps[name], call, emits)
     for name, port in list(wiring.to_place):
         if name in reached:
             hooks.placed[name, port] = _placed(plugins, steps[name], port)
     for (name, port), receive in wiring.hops.items():
         if name in reached:
             for plugin in plugins:
+                for option in steps[name].binding.options.keys() & {"cache", "once"}:
+                    if memory := plugin.memory(option, steps[name], port):
+                        run.tools.memories[option, name, port] = memory
                 receive = plugin.wrap_hop(steps[name], receive)
             hooks.hops[name, port] = receive
 

@@ -80,7 +80,7 @@ class Plans:
         ]
         self._revisions: list[int] | None = None
         self._plans: dict[tuple[bool, ...], Plan] = {}
-        self.uses_modules = False
+        self.options: set[str] = set()  # those that any step has
 
     def refresh(self) -> None:
         """Look each function up again, before a run. Raises CannotRefresh."""
@@ -90,7 +90,7 @@ class Plans:
             except Exception as error:
                 raise CannotRefresh(step) from error
         if (revisions := [binding.revision for binding in self._bindings]) != self._revisions:
-            self.uses_modules = any("module" in binding.options for binding in self._bindings)
+            self.options = {name for binding in self._bindings for name in binding.options}
             self._plans, self._revisions = {}, revisions
 
     def plan(self, *mode: bool) -> Plan:

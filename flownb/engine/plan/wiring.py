@@ -56,7 +56,7 @@ class Wiring:
         self.writers: dict[str, WritingStep] = {}
         # What each run's plugins wrap, or must provide.
         self.hops: dict[InPort, Send] = {}
-        self.to_store: dict[InPort, Call] = {}
+        self.to_store: dict[InPort, tuple[Call, bool]] = {}  # and whether it emits
         self.to_place: list[InPort] = []
         self._receivers: dict[str, Mapping[str, Send]] = {}
         self._under_way: list[str] = []
@@ -103,8 +103,8 @@ class Wiring:
     def _calling(self, step: Step, wired: WiredStep, port: str) -> Send:
         place = step.name, port
 
-        def stored(call: Call, _: bool) -> Call:
-            self.to_store[place] = call
+        def stored(call: Call, emits: bool) -> Call:
+            self.to_store[place] = call, emits
             return lambda message, ctx: _item_of(ctx).loop.run.hooks.stored[place](message, ctx)
 
         def remembered(call: Call, emits: bool) -> Call:

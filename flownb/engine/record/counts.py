@@ -16,6 +16,7 @@ class StepCounts(NamedTuple):
     failed: int = 0
     retries: int = 0
     finished: int = 0
+    reused: int = 0
 
 
 class Leg(NamedTuple):
@@ -41,6 +42,7 @@ class Tally:
         "passed",
         "received",
         "retries",
+        "reused",
         "sent",
     )
 
@@ -48,6 +50,7 @@ class Tally:
         zeros = self.received = [0] * steps
         self.sent, self.dropped, self.failed = zeros.copy(), zeros.copy(), zeros.copy()
         self.retries, self.finished = zeros.copy(), zeros.copy()
+        self.reused = zeros.copy()
         self.passed = zeros.copy()  # each is both finished and sent
         self.fused = [0] * len(legs)
         self._legs = legs
@@ -78,7 +81,7 @@ class Tally:
         self.finished[step] -= 1
 
     def restore(self, step: int, counts: Sequence[int]) -> None:
-        for name, count in zip(StepCounts._fields, counts, strict=True):
+        for name, count in zip(StepCounts._fields, counts, strict=False):  # format 1 has fewer
             getattr(self, name)[step] = count
 
 

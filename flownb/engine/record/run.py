@@ -113,6 +113,7 @@ class RunRecord:
                 working if status == "running" else 0,
                 seconds,
                 self.controls.get(name),
+                counts.reused,
             )
         is_over = status in ("ok", "partial")
         loops = {

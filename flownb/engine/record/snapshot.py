@@ -20,6 +20,7 @@ class StepState:
     working: int = 0  # messages inside it now; 0 for steps too quick to watch
     seconds: float | None = None  # its own time, scaled up from a sample; None if not watched
     control: Any = None  # the last state it sent on _control
+    reused: int = 0  # calls that the cache, `once` or a journal has answered
 
 
 @dataclass(frozen=True)

@@ -9,5 +9,7 @@ ONLY_OK = bytes(code == OK for code in range(256))
 ONLY_PENDING = bytes(code == PENDING for code in range(256))
 UNFINISHED = bytes(code in (PENDING, FAILED, HELD) for code in range(256))
 
+# A visit is its step's number, plus this for each earlier visit of the item to that step.
+MAX_STEPS = 1 << 16
 # Item indexes and visits to steps, in turn. Paths sort in input order.
 Path = tuple[int, ...]

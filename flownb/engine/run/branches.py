@@ -7,7 +7,7 @@ from typing import Any
 
 from flownb.engine.run.item import ItemRun, Send
 from flownb.engine.run.step import WiredStep
-from flownb.engine.values import IMMUTABLE
+from flownb.identity.values import IMMUTABLE
 
 
 def to_each(step: WiredStep, branches: Sequence[Send], *, counts: bool = False) -> Send:

@@ -10,7 +10,7 @@ from time import monotonic
 from types import CoroutineType
 from typing import Any
 
-from flownb.engine.calls.readers import Reader, hashable_key, key_reader
+from flownb.engine.calls.readers import Reader, key_reader
 from flownb.engine.concurrency.waiting import Permits, Promise
 from flownb.engine.define.collector import Collector, Ready
 from flownb.engine.record.failure import Failed
@@ -27,6 +27,7 @@ from flownb.engine.run.arrivals import (
 from flownb.engine.run.groups import Grouper, GroupRun, Hold, Lane, Member
 from flownb.engine.run.item import ItemRun, LoopRun, Send
 from flownb.engine.run.step import Fused, WiredStep
+from flownb.identity.keys import hashable_key
 
 CALLS_USERS_CODE = True
 # How many items a parallel loop may get ahead of a slow one whose message must be taken first.

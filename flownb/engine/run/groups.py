@@ -13,8 +13,8 @@ import xxhash
 
 from flownb.engine.record.failure import Failed, Failure
 from flownb.engine.record.groups import INDEX_BITS, INDEX_MASK, Group, GroupTable, Outputs
-from flownb.engine.record.status import DROPPED, OK_OTHER, Path
-from flownb.engine.run.item import MAX_STEPS, ItemRun, LoopRun, Send
+from flownb.engine.record.status import DROPPED, MAX_STEPS, OK_OTHER, Path
+from flownb.engine.run.item import ItemRun, LoopRun, Send
 from flownb.engine.run.step import WiredStep
 
 Lane = tuple[bytearray, int]

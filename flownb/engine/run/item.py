@@ -13,13 +13,11 @@ from flownb.engine.concurrency.waiting import Stop
 from flownb.engine.concurrency.workers import Workers
 from flownb.engine.record.failure import Failed, Failure
 from flownb.engine.record.loops import Inside, LoopRecord
-from flownb.engine.record.status import DROPPED, FAILED, HELD, OK, OK_OTHER, Path
+from flownb.engine.record.status import DROPPED, FAILED, HELD, MAX_STEPS, OK, OK_OTHER, Path
 from flownb.engine.run.state import RunState
 
 # Delivers a message and returns when all downstream has finished, or raises Failed.
 Send = Callable[[Any, "ItemRun"], Any]
-# A visit is its step's number, plus this for each earlier visit of the item to that step.
-MAX_STEPS = 1 << 16
 _NONE_SPENT: Mapping[int, bool] = {}
 
 

@@ -9,10 +9,11 @@ from flownb.engine.calls.context import Call, Context
 from flownb.engine.calls.signals import Emit
 from flownb.engine.record.loops import LoopRecord
 from flownb.engine.record.run import RunRecord
-from flownb.engine.record.status import Path
+from flownb.engine.record.status import MAX_STEPS, Path
 from flownb.engine.sources.base import source_in
 from flownb.engine.sources.stream import has_ended
-from flownb.engine.values import is_same, private_copy
+from flownb.engine.values import private_copy
+from flownb.identity.values import is_same
 
 Remembered = tuple[Any, Sequence[Emit], Any]  # the message, what was emitted, and the result
 
@@ -27,6 +28,11 @@ class Memo:
 
     def carry_over(self, old: Memo) -> None:
         self.calls.update(old.calls)
+
+    def forget(self, step: int) -> None:
+        for path, visit in list(self.calls):
+            if path and visit % MAX_STEPS == step:
+                del self.calls[path, visit]
 
     def clear(self) -> None:
         self.calls.clear()

@@ -9,6 +9,7 @@ from typing import Any
 from flownb.engine.calls.context import Call
 from flownb.engine.concurrency.waiting import Stop
 from flownb.engine.define.component import Lazy
+from flownb.engine.options.remember import Memory
 from flownb.engine.record.run import RunRecord
 from flownb.engine.record.status import Path
 from flownb.engine.run.arrivals import Claim
@@ -18,7 +19,7 @@ from flownb.graph.model import Step
 
 
 class Plugin:
-    """Made for one run. ``place`` and ``wrap_hop`` are asked as that starts, once for each step."""
+    """Made for one run. What takes a step is asked as that starts, once for each."""
 
     watches_hops = False  # it must see each message, so steps are not fused
 
@@ -28,6 +29,10 @@ class Plugin:
 
     def place(self, step: Step, port: str) -> Call | None:
         """One try of a step that runs elsewhere."""
+        return None
+
+    def memory(self, option: str, step: Step, port: str) -> Memory | None:
+        """For a step that has ``cache=`` or ``once=``."""
         return None
 
     def wrap_hop(self, step: Step, receive: Send) -> Send:
@@ -50,11 +55,11 @@ class Journal(Plugin):
     limit: int | None
     entry: tuple[str, str] | None = None
 
-    def begin(self, top: ItemRun) -> dict[str, Any]:
-        """The first message is about to be sent. Gives the stored results of ``once=``, by step."""
+    def begin(self, top: ItemRun) -> None:
+        """The first message is about to be sent."""
         raise NotImplementedError
 
-    def wrap_work(self, step: Step, call: Call) -> Call:
+    def wrap_work(self, step: Step, call: Call, emits: bool) -> Call:
         """Wraps the work of each in-port: inside validation, outside ``once`` and ``retry``."""
         raise NotImplementedError
 

@@ -8,7 +8,7 @@ import threading
 from array import array
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from itertools import compress, repeat
+from itertools import compress
 from time import monotonic
 from typing import Any
 
@@ -16,9 +16,9 @@ from flownb.engine.record.groups import Group
 from flownb.engine.record.loops import LoopRecord
 from flownb.engine.record.run import RunRecord
 from flownb.engine.record.status import PENDING, UNFINISHED, Path
-from flownb.engine.sources.base import FINGERPRINT_BYTES, CannotResume, Source, Taker, source_in
-from flownb.engine.values import IMMUTABLE, fingerprint, is_same
+from flownb.engine.sources.base import CannotResume, Source, Taker, source_in
 from flownb.graph.model import Graph, Step
+from flownb.identity.values import IMMUTABLE, fingerprint, is_same
 
 NOTING_SECONDS = 0.15  # an interrupt must return promptly
 
@@ -70,7 +70,7 @@ def _note_a_few_at_a_time(root: LoopRecord, few: int = 32) -> Iterator[None]:
             continue
         source_in(record).as_left = prints = array("Q")
         for start in range(0, len(record.status.rstrip(b"\0")), few):
-            prints.extend(map(fingerprint, inputs[start : start + few], repeat(FINGERPRINT_BYTES)))
+            prints.extend(map(fingerprint, inputs[start : start + few]))
             yield
 
 

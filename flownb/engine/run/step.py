@@ -13,8 +13,9 @@ from flownb.engine.concurrency.waiting import Cancelled
 from flownb.engine.define.binding import Binding
 from flownb.engine.record.failure import Failed, Failure, without_engine_frames
 from flownb.engine.run.item import ItemRun, LoopRun, Send
-from flownb.engine.values import IMMUTABLE, private_copy
+from flownb.engine.values import private_copy
 from flownb.graph.model import CONTROL_PORT, Step
+from flownb.identity.values import IMMUTABLE
 
 CALLS_USERS_CODE = True
 

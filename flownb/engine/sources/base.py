@@ -9,11 +9,9 @@ from flownb.engine.concurrency.waiting import Stop
 from flownb.engine.concurrency.workers import Workers
 from flownb.engine.record.loops import LoopRecord, SourceFacts
 from flownb.engine.record.status import PENDING
-from flownb.engine.values import IMMUTABLE, UNKNOWN, fingerprint, is_same
+from flownb.identity.values import IMMUTABLE, UNKNOWN, fingerprint, is_same
 
 Feed = Iterator[tuple[int, Any]]
-# Fingerprinting larger items as they pass could cost more than the work on them.
-FINGERPRINT_BYTES = 256 * 1024
 _GONE = object()
 
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from flownb.engine.record.loops import LoopRecord
 from flownb.engine.record.status import ONLY_PENDING, PENDING
-from flownb.engine.sources.base import FINGERPRINT_BYTES, Feed, Reading, Source, Taker, source_in
-from flownb.engine.values import IMMUTABLE, fingerprint, is_same
+from flownb.engine.sources.base import Feed, Reading, Source, Taker, source_in
+from flownb.identity.values import IMMUTABLE, fingerprint, is_same
 
 # A resume seldom makes a long outermost list afresh, so that is spared the fingerprints. One that
 # arrives may be a page from a generator, which does run again.
@@ -40,7 +40,7 @@ class MemorySource(Source):
         items = self.items
         few = FEW_NAMED_ITEMS if self.reading.text else FEW_ARRIVING_ITEMS
         if (self.reading.inner or len(items) <= few) and not IMMUTABLE.issuperset(map(type, items)):
-            prints = map(fingerprint, items, repeat(FINGERPRINT_BYTES))
+            prints = map(fingerprint, items)
             self.as_they_came = array("Q", takewhile(bool, prints))
 
     def take_over(self, record: LoopRecord, loop: Taker) -> tuple[list[int], int]:

@@ -11,7 +11,6 @@ from typing import Any
 from flownb.engine.record.loops import LoopRecord
 from flownb.engine.record.status import PENDING, UNFINISHED
 from flownb.engine.sources.base import (
-    FINGERPRINT_BYTES,
     CannotResume,
     Feed,
     Reading,
@@ -20,8 +19,8 @@ from flownb.engine.sources.base import (
     pending_indexes,
     source_in,
 )
-from flownb.engine.values import fingerprint
 from flownb.files.reading import BadRecord
+from flownb.identity.values import fingerprint
 
 # An interrupt raised inside a generator would end it, and a resume could not go on with it.
 PUTS_OFF_INTERRUPTS = True
@@ -156,7 +155,7 @@ class StreamSource(Source):
             raise CannotResume("items that shared a batch with a changed one must be read again")
 
     def _note(self, index: int, item: Any) -> None:
-        if len(self._prints) == index and (known := fingerprint(item, FINGERPRINT_BYTES)):
+        if len(self._prints) == index and (known := fingerprint(item)):
             self._prints.append(known)
 
     def feed(self, loop: Taker) -> Feed:

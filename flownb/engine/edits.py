@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import MutableMapping
 from typing import Any
 
-from flownb.engine import IMMUTABLE
+from flownb.identity.values import IMMUTABLE
 
 
 def make_like(target: Any, model: Any, seen: set[int] | None = None) -> Any:

@@ -17,21 +17,19 @@ from typing import Any
 from flownb.engine import describe
 from flownb.files.reading import Records, read
 from flownb.files.reading.sources import MemorySource, PathSource
+from flownb.identity.values import is_ours
 
 PROTOCOL = 5
+_NAMES_A_CLASS = pickle.STACK_GLOBAL[0]  # a pickle without this byte names none
 StoredError = tuple[bytes | None, str, str]  # its pickle if it has one, its class's name, its text
 
 
 class Unstorable(TypeError):
-    """A value cannot be kept in a journal."""
+    """A value cannot be stored."""
 
 
 class Unloadable(Exception):
     """A stored value cannot be made again here."""
-
-
-def is_ours(definition: Any) -> bool:
-    return (definition.__module__ or "").partition(".")[0] == "flownb"
 
 
 class Pickles:
@@ -39,21 +37,30 @@ class Pickles:
 
     def __init__(self, names: Mapping[str, Any]) -> None:
         self._names = names
+        self._are_plain = False
 
     def dumps(self, value: Any) -> bytes:
-        file = io.BytesIO()
-        pickler = _Pickler(file, PROTOCOL)
-        pickler.pickles = self
         try:
+            if self._are_plain:  # most steps give the same kinds of value each time
+                try:
+                    if _NAMES_A_CLASS not in (data := pickle.dumps(value, PROTOCOL)):
+                        return data
+                except Exception:
+                    self._are_plain = False
+            pickler = _Pickler(file := io.BytesIO(), PROTOCOL)
+            pickler.pickles = self
             pickler.dump(value)
         except Exception as error:
             raise Unstorable(describe(error)) from None
-        return file.getvalue()
+        self._are_plain = _NAMES_A_CLASS not in (data := file.getvalue())
+        return data
 
     def loads(self, data: bytes) -> Any:
-        unpickler = _Unpickler(io.BytesIO(data))
-        unpickler.pickles = self
         try:
+            if _NAMES_A_CLASS not in data:
+                return pickle.loads(data)
+            unpickler = _Unpickler(io.BytesIO(data))
+            unpickler.pickles = self
             return unpickler.load()
         except Exception as error:
             raise Unloadable(describe(error)) from None

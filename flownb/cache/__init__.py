@@ -1,0 +1,7 @@
+"""``cache=``: answers a call from the disk, if the same code has had the same input before."""
+
+from flownb.cache.catalog import COLUMNS, cached_steps, clear_cache
+from flownb.cache.plugin import Caching
+from flownb.cache.steps import describe_step
+
+__all__ = ["COLUMNS", "Caching", "cached_steps", "clear_cache", "describe_step"]

@@ -1,0 +1,1 @@
+"""What outlasts a process: SQLite files for cached results and `once` keys, and their parts."""
