@@ -8,7 +8,7 @@ from typing import Any
 
 from flownb.errors import FlowError
 from flownb.stores.database import StoreError
-from flownb.stores.results import Results, path_for, set_aside
+from flownb.stores.results import Results, path_for
 
 COLUMNS = ("flow", "step", "entries", "bytes", "last_used")
 
@@ -32,9 +32,4 @@ def clear_cache(folder: Path, flow: str, step: str | None, *, failed: bool) -> i
     try:
         return Results.of(folder).clear(flow, step, failed=failed)
     except StoreError as error:
-        if not error.is_damage:
-            raise FlowError(f"Cannot clear the cache: {error}") from None
-        raise FlowError(
-            f"This folder's cache was damaged, so all of it has been moved to {set_aside(folder)}. "
-            "The next run starts a new one."
-        ) from None
+        raise FlowError(f"Cannot clear the cache: {error}") from None

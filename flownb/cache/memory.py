@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from time import perf_counter
@@ -49,6 +50,7 @@ class Version:
         is_row = self.fields is None and type(given) is dict and len(given) <= MOST_FIELDS_NOTED
         return {
             "parts": {label: part.hex() for label, part in self.description.parts.items()},
+            "python": sys.implementation.cache_tag,
             "fields": list(map(str, given)) if is_row else None,
             "reads": [*self.other_fields, self.fields],
         }
@@ -80,7 +82,7 @@ class Cache(Memory):
         self._is_remote = "module" in step.binding.options
         self._version: Version | None = None
         self._describing = threading.Lock()
-        self._ahead: dict[int, tuple[int, bytes]] = {}
+        self._ahead: dict[bytes, tuple[int, bytes]] = {}
         self._last_row = self._reach = 0
         self._is_slow = True
         self._parent: tuple[Any, bytes] = _UNSTORABLE, b""
@@ -167,7 +169,7 @@ class Cache(Memory):
     # Hits
 
     def peek(self, key: bytes, asked: Asked) -> Outcome | None:
-        found = self._ahead.pop(short(key), None)
+        found = self._ahead.pop(key[:8], None) if self._ahead else None
         if found is None:
             return None
         self._last_row = found[0]
@@ -209,7 +211,7 @@ class Cache(Memory):
             self._reach = min(4 * self._reach + 4, MOST_AHEAD) if is_in_order else 0
             self._last_row = found[0]
             if self._reach:
-                self._ahead = dict(self._results.after(found[0], self._reach))
+                self._ahead = self._results.after(found[0], self._reach)
         except StoreError as error:
             self._say("store", str(error))
             return None

@@ -13,7 +13,7 @@ from flownb.errors import say
 from flownb.graph.model import Step
 from flownb.stores.database import StoreError
 from flownb.stores.pickling import Pickles
-from flownb.stores.results import Results, set_aside, take_over
+from flownb.stores.results import Results, take_over
 
 
 class _NoCache(Memory):
@@ -52,13 +52,7 @@ class Caching(Plugin):
         try:
             if old := take_over(self._folder, self._flow, steps):
                 say(f"{self._flow}: {old} is gone, so this folder takes over its cached results.")
-            try:
-                self._results = Results.of(self._folder)
-            except StoreError as error:
-                if not error.is_damage:
-                    raise
-                say(f"The cache was damaged, and has been moved to {set_aside(self._folder)}.")
-                self._results = Results.of(self._folder)
+            self._results = Results.of(self._folder)
         except StoreError as error:
             self._say("store", f"Nothing is cached in this run: {error}")
 

@@ -26,6 +26,8 @@ def reason(earlier: Mapping[str, Any], now: Mapping[str, Any], function: str) ->
     """Each is what a use of the cache is about: its ``parts``, and its input's ``fields``."""
     parts = earlier.get("parts")
     if isinstance(parts, dict) and parts != now["parts"]:
+        if earlier.get("python") != now["python"]:
+            return "calling again, since the version of Python changed"
         return f"calling again, since {what_changed(parts, now['parts'], function)} changed"
     old, new = earlier.get("fields"), now["fields"]
     if isinstance(old, list) and new is not None and old != new:

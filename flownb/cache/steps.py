@@ -81,7 +81,7 @@ def _function_of(component: Component) -> Any:
 
 def reads_of(binding: Binding, description: Description) -> Reads:
     if isinstance(binding, FunctionBinding):
-        return _of_function(binding.function, binding.core, description)
+        return _of_function(binding.function, binding.shape, binding.core, description)
     if not isinstance(binding, ComponentBinding):
         return Reads(None, (), False)
     component = binding.component
@@ -90,14 +90,14 @@ def reads_of(binding: Binding, description: Description) -> Reads:
         fields = use_of(component.handle, message).fields
         return Reads(fields, *_of_context(use_of(component.handle, context), description))
     if (function := _function_of(component)) is not None:
-        return _of_function(function, None, description)
+        return _of_function(function, shape_of(function), None, description)
     reads_place = any(template.uses_place for template in component.templates())
     return Reads(None, PLACE[:4] if reads_place else (), False)
 
 
-def _of_function(function: Any, core: Any, description: Description) -> Reads:
-    shape, first = shape_of(function), function if core is None else core
-    fields = use_of(first, next(iter(_positional(shape_of(first))), None)).fields
+def _of_function(function: Any, shape: Any, core: Any, description: Description) -> Reads:
+    first, its_shape = (function, shape) if core is None else (core, shape_of(core))
+    fields = use_of(first, next(iter(_positional(its_shape)), None)).fields
     if shape.context_parameter is None:
         return Reads(fields, (), False)
     return Reads(fields, *_of_context(use_of(function, shape.context_parameter), description))

@@ -10,6 +10,7 @@ from typing import Any
 from flownb.identity.credentials import is_credential, is_credential_in_format_1
 from flownb.identity.values import (
     SetSorter,
+    SorterOfFormat1,
     Unreadable,
     digest_by,
     digest_of_format_1,
@@ -45,6 +46,10 @@ class _DataOnly(SetSorter):
         return super().parts_of(value) if is_data else (kind,)
 
 
+class _DataOfFormat1(_DataOnly, SorterOfFormat1):
+    pass
+
+
 def digest_of_arguments(
     arguments: Mapping[str, Any], names: Mapping[str, str] = {}, *, format_1: bool = False
 ) -> bytes:
@@ -57,7 +62,9 @@ def digest_of_arguments(
     for name, value in sorted(_without_credentials(given, is_secret).items()):
         if name not in PATIENCE:
             try:
-                parts.append((name, digest_by(_DataOnly, None, value)))
+                parts.append(
+                    (name, digest_by(_DataOfFormat1 if format_1 else _DataOnly, None, value))
+                )
             except Unreadable:
                 parts.append((name, b""))
     return digest_of_format_1(parts)

@@ -34,7 +34,10 @@ def members_of(kind: Any) -> dict[str, Any]:
     model = getattr(sys.modules.get("pydantic.main"), "BaseModel", None)
     if model is not None and issubclass(kind, model):
         kind.model_rebuild(raise_errors=False)  # a type that was named before it was defined
-        fields = {name: list(each.__repr_args__()) for name, each in kind.model_fields.items()}
+        fields = {
+            name: (each.annotation, each.default_factory, list(each.__repr_args__()))
+            for name, each in kind.model_fields.items()
+        }
         return members | {"__fields__": fields}
     if dataclasses.is_dataclass(kind):
         members["__fields__"] = [

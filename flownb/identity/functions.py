@@ -81,7 +81,7 @@ class Describer:
             before = known.size
             walk = _Walk(self, known)
             description = walk.describe(function, values)
-            if known.size == before:
+            if known.size == before or not walk.has_guessed:
                 return description
 
 
@@ -137,6 +137,7 @@ class _Walk:
         self._methods: dict[int, str] = {}  # those that only the user's code would call
         self._texts: set[str] = set()
         self._current = ""
+        self.has_guessed = False  # whether something counts, which code found later may decide
         self._result = Description({}, set(), [], [], known.facts, Watched())
 
     def describe(self, function: Any, values: Mapping[str, Any]) -> Description:
@@ -191,7 +192,11 @@ class _Walk:
             return False
         if attribute in known.words or not _READS_ATTRIBUTES_BY_NAME.isdisjoint(known.facts.names):
             return True
-        return not _is_only_added_to(value, known.uses.get(attribute, set()))
+        return self._is_read(value, known.uses.get(attribute, set()))
+
+    def _is_read(self, value: Any, uses: set[How]) -> bool:
+        self.has_guessed |= "reads" not in uses
+        return not _is_only_added_to(value, uses)
 
     def cannot_see_into(self, value: Any) -> None:
         kind = type(value).__name__
@@ -232,10 +237,11 @@ class _Walk:
         if not self._code:
             closure = sorted(set(filter(None, variables)))
             return function.__name__, closure, wrapped
-        self._result.watched.attributes(function, "__code__", "__defaults__", "__kwdefaults__")
+        self._result.watched.attributes(function, "__code__", *_kinds_of_default(function))
         by_name = [self._global(names, name, (), "reads") for name in _named_in_text(function)]
         imported = [list(self._imported(names, *each)) for each in facts.imports]
         read = self._known.facts.names
+        self.has_guessed |= bool(vars(function))
         own = {
             at: each for at, each in vars(function).items() if at in read and self.counts(at, each)
         }
@@ -303,7 +309,7 @@ class _Walk:
     def _counts_variable(self, key: Any, name: str, value: Any, how: How) -> bool:
         uses = self._known.uses[key]
         uses.add(how)
-        return not is_credential(name, value) and not _is_only_added_to(value, uses)
+        return not is_credential(name, value) and self._is_read(value, uses)
 
     def _with_setting(self, key: Any, name: str, value: Any, attributes: tuple[str, ...]) -> str:
         """A library's object may not show all that the code reads of it, as in ``slider.value``."""
@@ -360,6 +366,10 @@ def _named_in_text(function: FunctionType) -> list[str]:
     if "query" in facts.names:
         texts += [word for text in facts.strings for word in re.findall(r"@(\w+)", text)]
     return sorted({word for text in texts for word in _WORD.findall(text)})
+
+
+def _kinds_of_default(function: FunctionType) -> list[str]:
+    return [name for name in ("__defaults__", "__kwdefaults__") if getattr(function, name)]
 
 
 def _defaults_of(function: FunctionType) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from flownb.identity.functions import Describer
 from flownb.identity.libraries import is_users_class, package_of
-from flownb.identity.objects import digest_of_array, file_facts
+from flownb.identity.objects import file_facts
 from flownb.identity.values import Encoder, Hasher, SetSorter, Unreadable, digest_by, plain_bytes
 
 
@@ -51,9 +51,6 @@ class _InputEncoder(Encoder):
         if isinstance(value, Path):
             return type(value), str(value), file_facts(value)
         return super().parts_of(value)
-
-    def bytes_of(self, array: Any) -> bytes:
-        return digest_of_array(array)
 
 
 class _InputSorter(_InputEncoder, SetSorter):

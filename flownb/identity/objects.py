@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import copyreg
 import enum
 import functools
 import os
@@ -71,12 +72,6 @@ def file_facts(path: Path) -> tuple[int, int] | None:
     return (found.st_size, found.st_mtime_ns) if stat.S_ISREG(found.st_mode) else None
 
 
-def digest_of_array(array: Any) -> bytes:
-    """With no copy of it, where it lies in one piece."""
-    flat = sys.modules["numpy"].ascontiguousarray(array).reshape(-1)
-    return xxhash.xxh3_128_digest(flat.view("u1") if flat.itemsize else b"")
-
-
 class ObjectEncoder(SetSorter):
     def __init__(self, file: Hasher, walk: Walk) -> None:
         super().__init__(file)
@@ -100,9 +95,6 @@ class ObjectEncoder(SetSorter):
 
     def digest_of_member(self, member: Any) -> bytes:
         return plain_bytes(member) or self._digest(member)[0]
-
-    def bytes_of(self, array: Any) -> bytes:
-        return digest_of_array(array)
 
     def persistent_id(self, value: Any) -> Any:
         kind = type(value)
@@ -308,7 +300,7 @@ def _array_of(value: Any) -> Any:
 
 
 def _can_be_pickled(value: Any) -> bool:
-    if package_of(type(value)) in ("numpy", "pandas"):
+    if package_of(type(value)) in ("numpy", "pandas") or type(value) in copyreg.dispatch_table:
         return True
     try:
         value.__reduce_ex__(3)

@@ -45,12 +45,12 @@ def plain_bytes(value: Any) -> bytes | None:
 def digest(value: Any) -> bytes:
     """A class or a function counts by its name. Raises Unreadable."""
     data = plain_bytes(value)
-    return digest_of_format_1(value) if data is None else xxhash.xxh3_128_digest(data)
+    return digest_by(Encoder, SetSorter, value) if data is None else xxhash.xxh3_128_digest(data)
 
 
 def digest_of_format_1(value: Any) -> bytes:
-    """``digest`` without its quick way for plain data."""
-    return digest_by(Encoder, SetSorter, value)
+    """That of journals of format 1, and of ``once=`` keys."""
+    return digest_by(EncoderOfFormat1, SorterOfFormat1, value)
 
 
 def fingerprint(value: Any) -> int:
@@ -141,13 +141,19 @@ class Encoder(pickle.Pickler):
             if isinstance(value, pandas.Series):
                 return kind, value.name, value.index, value.array
             if isinstance(value, pandas.Index):
-                return kind, list(value.names), str(value.dtype), value.to_numpy()
+                return kind, list(value.names), self.type_of(value), value.to_numpy()
             if isinstance(value, pandas.api.extensions.ExtensionArray):
-                return str(value.dtype), value.isna(), value[~value.isna()].to_numpy()
+                return self.type_of(value), value.isna(), value[~value.isna()].to_numpy()
         return None
 
     def bytes_of(self, array: Any) -> bytes:
-        return bytes(array.tobytes())
+        """With no copy of it, where it lies in one piece."""
+        flat = sys.modules["numpy"].ascontiguousarray(array).reshape(-1)
+        return xxhash.xxh3_128_digest(flat.view("u1") if flat.itemsize else b"")
+
+    def type_of(self, column: Any) -> Any:
+        kind = column.dtype
+        return (kind.categories, kind.ordered) if str(kind) == "category" else str(kind)
 
 
 class SetSorter(Encoder):
@@ -158,6 +164,19 @@ class SetSorter(Encoder):
             return type(value).__qualname__, sorted(map(self.digest_of_member, value))
         return None
 
+    def digest_of_member(self, member: Any) -> bytes:
+        return digest(member)
+
+
+class EncoderOfFormat1(Encoder):
+    def bytes_of(self, array: Any) -> bytes:
+        return bytes(array.tobytes())
+
+    def type_of(self, column: Any) -> Any:
+        return str(column.dtype)
+
+
+class SorterOfFormat1(EncoderOfFormat1, SetSorter):
     def digest_of_member(self, member: Any) -> bytes:
         return digest_of_format_1(member)
 

@@ -17,18 +17,19 @@ _SIZED = (list, dict, set, deque)
 class Watched:
     def __init__(self) -> None:
         self._places: set[tuple[int, Any]] = set()
-        self._readers: list[Callable[[Any, Any], Any]] = []
-        self._owners: list[Any] = []
-        self._names: list[Any] = []
-        self._values: list[Any] = []
+        self._items: list[tuple[Any, Any, Any]] = []  # each an owner, a name and the value
+        self._attributes: list[tuple[Any, str, Any]] = []
         self._equals: list[tuple[Callable[[Any], Any], Any, Any]] = []
         self._room = MOST_INSIDE
 
     def has_changed(self) -> bool:
         try:
-            now = map(operator.call, self._readers, self._owners, self._names)
-            if not all(map(operator.is_, now, self._values)):
-                return True
+            for owner, name, value in self._items:
+                if owner[name] is not value:
+                    return True
+            for owner, name, value in self._attributes:
+                if getattr(owner, name) is not value:
+                    return True
             for read, owner, value in self._equals:
                 if read(owner) != value:
                     return True
@@ -36,20 +37,19 @@ class Watched:
             return True
         return False
 
-    def _add(self, read: Callable[[Any, Any], Any], owner: Any, name: Any) -> None:
-        if (id(owner), name) not in self._places:
-            self._places.add((id(owner), name))
-            self._values.append(read(owner, name))
-            self._readers.append(read)
-            self._owners.append(owner)
-            self._names.append(name)
+    def _is_new(self, owner: Any, name: Any) -> bool:
+        before = len(self._places)
+        self._places.add((id(owner), name))
+        return len(self._places) > before
 
     def item(self, owner: Mapping[Any, Any] | list[Any], key: Any) -> None:
-        self._add(operator.getitem, owner, key)
+        if self._is_new(owner, key):
+            self._items.append((owner, key, owner[key]))
 
     def attributes(self, owner: Any, *names: str) -> None:
         for name in names:
-            self._add(getattr, owner, name)
+            if self._is_new(owner, name):
+                self._attributes.append((owner, name, getattr(owner, name)))
 
     def equal(self, owner: Mapping[str, str], key: str) -> None:
         self._equals.append((operator.itemgetter(key), owner, owner[key]))

@@ -19,7 +19,7 @@ import flownb
 from flownb.durable import stored_runs
 from flownb.durable.files import JOURNAL
 from flownb.durable.settings import digest_of_settings
-from flownb.identity.values import digest_of_format_1
+from flownb.identity.values import digest, digest_of_format_1
 from flownb.steps import registry
 from flownb.stored import open_run
 
@@ -173,7 +173,7 @@ def test_inner_loops_ports_handled_errors_components_and_joins(runs, stored_form
 
 
 @pytest.mark.parametrize(
-    ("value", "digest"),
+    ("value", "start"),
     [
         ([None, True, 1, 10**30, 0.5, "é", b"b", (), (1,), [], [1], {}, {"a": 1}], "58688592baf4"),
         ({"a": {"b", "c"}, "d": frozenset({1})}, "a5bf055839f8"),
@@ -187,8 +187,21 @@ def test_inner_loops_ports_handled_errors_components_and_joins(runs, stored_form
         (pd.DataFrame([[1, 0.5]]), "4bbf808058ec"),
     ],
 )
-def test_a_digest_is_the_same_in_each_release_and_each_python(value, digest):
-    assert digest_of_format_1(value).hex()[:12] == digest
+def test_a_digest_is_the_same_in_each_release_and_each_python(value, start):
+    assert digest_of_format_1(value).hex()[:12] == start
+
+
+@pytest.mark.parametrize(
+    ("value", "start"),
+    [
+        ([None, True, 1, 10**30, 0.5, "é", (), (1,), [], {"a": 1}], "d2fe27d5bfbb"),
+        ({"a": {"b", "c"}, "d": b"e"}, "13bff042484d"),
+        ([datetime.date(2024, 2, 29), np.arange(3.0)], "be7baaf97dee"),
+        (pd.Series([1], dtype="category"), "6943c808e329"),
+    ],
+)
+def test_so_is_that_of_the_cache_and_of_later_journals(value, start):
+    assert digest(value).hex()[:12] == start
 
 
 def test_a_new_setting_of_a_built_in_changes_no_key(monkeypatch):

@@ -1,3 +1,4 @@
+import os
 import re
 import sys
 
@@ -11,6 +12,11 @@ class Kernel:
     def __init__(self, manager, client):
         self.manager, self.client = manager, client
         self.heard = []
+
+    def restart(self):
+        self.manager.restart_kernel(now=True)
+        self.client.wait_for_ready(timeout=60)
+        assert self.run("%load_ext flownb").status == "ok"
 
     def start(self, code, cell=None):
         content = {"code": code, "silent": False, "stop_on_error": False}
@@ -98,7 +104,7 @@ def started_kernel(tmp_path_factory):
         patch.setenv("FLOWNB_HOME", str(folder / "flownb"))
         patch.setenv("IPYTHONDIR", str(folder / "ipython"))
         patch.setenv("JUPYTER_PATH", f"{sys.prefix}/share/jupyter")
-        manager, client = start_new_kernel(cwd=str(folder))
+        manager, client = start_new_kernel(cwd=str(folder), env=dict(os.environ))
     kernel = Kernel(manager, client)
     assert kernel.run("%load_ext flownb").status == "ok"
     yield kernel

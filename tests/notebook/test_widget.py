@@ -397,3 +397,14 @@ def test_a_frame_can_be_drawn_after_python_has_removed_the_selected_step(hand):
     hand.flow.remove_step("len")
     hand.canvas.notice_runs()
     assert list(hand.canvas.board.scene.layout.graph.steps) == ["str"]
+
+
+def test_the_form_sets_the_cache_and_the_panel_counts_what_it_reused(hand):
+    hand = hand("each([{'size': 1}, {'size': 1}]):\n    price\n")
+    hand.canvas.select(Target("step", "price"), "edit")
+    hand.find("cache").value = "True"
+    assert hand.flow.to_text().endswith("price with cache=True\n")
+    hand.run()
+    hand.canvas.select(Target("step", "each"))
+    hand.canvas.select(Target("step", "price"))
+    assert "1 reused" in hand.html

@@ -200,3 +200,16 @@ def test_a_missing_package_names_its_extra(extra, monkeypatch):
 def test_the_transports_load_only_when_used():
     code = "import sys, flownb.remote; print({'nats', 'grpc', 'pandas'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_version_caches_a_modules_results_with_the_place_that_it_read(shop):
+    def run(step, items):
+        return Flow.parse(f'each:\n    {step} with module="shop", cache="v1"\ncollect').run(items)
+
+    assert run("scale(3)", [1, 2]).reused == {}
+    again = run("scale(3)", [2, 5, 1])
+    assert (again.value, again.reused) == ([6, 15, 3], {"scale": 2})
+    assert run("scale(4)", [1]).value == [4]
+    assert run("length_of('item')", ["a", "bb", "a"]).value == [1, 2, 1]
+    mapped = "length_of('item') with map=1, module='shop', cache='v1'"
+    assert Flow.parse(f"each:\n    {mapped}\ncollect").run(["a", "bb"]).value == [1, 2]
