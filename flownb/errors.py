@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 
@@ -58,6 +58,12 @@ class FlowError(Exception):
         return type(self), arguments, {"retried": self.retried}
 
 
+class RepeatError(FlowError):
+    """A resume would do costly work again. ``what`` says how much, and why."""
+
+    what = ""
+
+
 class OnceWarning(UserWarning):
     """``once=`` has sent on a result that other code or arguments made."""
 
@@ -73,6 +79,18 @@ def suggest(name: str, known: Iterable[str]) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Sequence[str], most: int = 4) -> str:
+    more = len(names) - most
+    *first, last = [*names[:most], *[f"{more} more"] * (more > 0)]
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def rough_time(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
 def calls_of_steps(counts: Mapping[str, int]) -> str:

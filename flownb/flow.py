@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import functools
 import numbers
 import sys
 import threading
@@ -13,15 +14,18 @@ from typing import TYPE_CHECKING, Any, Self
 from flownb.engine import (
     GRACE_SECONDS,
     CannotRefresh,
+    CannotResume,
     Execution,
     Journal,
     MustGoBack,
     Plans,
     Plugin,
-    difference,
+    Resuming,
 )
-from flownb.errors import DefinitionError, FlowError, suggest
-from flownb.run import Run
+from flownb.errors import DefinitionError, FlowError, say, suggest
+from flownb.graph.difference import difference
+from flownb.history import History
+from flownb.run import Run, refusal
 from flownb.stores.folders import folder_of, script_of
 from flownb.text.document import Document
 
@@ -48,6 +52,10 @@ class Flow(Document):
         # While there are any, runs keep samples and times, and call each before a slow step.
         self.watchers: list[Callable[[], None]] = []
         self.listeners: list[tuple[str, Callable[..., Any]]] = []
+
+    @functools.cached_property
+    def history(self) -> History:
+        return History()
 
     @classmethod
     def parse(
@@ -119,26 +127,48 @@ class Flow(Document):
         thread.join()
         return _outcome(run)
 
-    def resume(self, run: Run | None = None) -> Run:
-        """Do what *run*, by default the last one, left failed or pending.
+    def resume(self, run: Run | None = None, *, force: bool = False) -> Run:
+        """Do what *run* left failed or pending, and the items that its source has gained.
 
+        By default that is the last run, but neither a trial nor a ``send`` hides an unfinished one.
         It may be a run of an earlier text of this flow, with other options but the same steps and
-        wires. Raises FlowError, saying why, if it cannot be resumed.
+        wires. Raises FlowError, saying why, if it cannot be resumed, or if that would do costly
+        work again and there is no *force*.
         """
-        run = run or self.last
-        if run is None or (run.record.is_durable and run.status != "ok"):
-            return self.execute(self.prepare_stored(run.id if run else None))
-        if reason := self._why_not_resume(run):
-            raise FlowError(f"{self.name} cannot resume: {reason}.", run)
-        if run.status == "ok":
-            self.last = run.again_in(self)
-            return self.last
-        run = self.prepare(previous=run.execution)
-        run.execution.run()
-        failure = run.record.failure
-        if failure is not None and isinstance(failure.error, MustGoBack):
-            return self.resume(run)
-        return _outcome(run)
+        return self.go_on(run or self.history.to_resume(self), force=force)
+
+    def go_on(self, run: Run | None, *, force: bool = False, message: tuple[Any, ...] = ()) -> Run:
+        """With no *run*, the stored one. *message* has a new input, if there is one."""
+        before = self.last, self.history.whole, self.history.aside
+        try:
+            if run is None or run.record.is_durable:
+                resumed = self.prepare_stored(run.id if run else None, force=force, message=message)
+            elif reason := self._why_not_resume(run):
+                raise FlowError(f"{self.name} cannot resume: {reason}.", run)
+            elif run.record.is_final:
+                say(f"{self.name} has finished, and kept nothing to compare its source with.")
+                self.last = run.again_in(self)
+                return self.last
+            else:
+                resumed = self.prepare(resuming=Resuming(run.execution.handover, force, message))
+        except CannotResume as cause:
+            raise refusal(self.name, cause, run) from None
+        resumed.execution.run()
+        if (failure := resumed.record.failure) and isinstance(failure.error, MustGoBack):
+            return self.go_on(resumed, force=True)
+        if resumed.record.was_refused:
+            self.last, self.history.whole, self.history.aside = before
+            if run is not None:
+                run.record.is_superseded = False
+        return _outcome(resumed)
+
+    @property
+    def previous(self) -> Run | None:
+        """The costly run that a fresh start has replaced, with its tables and its ``resume()``."""
+        if (previous := self.history.previous) is None:
+            return None
+        run = previous.open()
+        return run if run.flow is self or difference(run.graph, self.graph) else run.again_in(self)
 
     def _why_not_resume(self, run: Run) -> str | None:
         if run.status == "running":
@@ -196,8 +226,8 @@ class Flow(Document):
                 raise ValueError(
                     f"{self.name} has no step {step!r}.{suggest(step, self.graph.steps)}"
                 )
-        if self.last is not None:
-            self.last.forget_cached(step, failed)
+        for run in filter(None, (self.history.whole, self.history.aside)):
+            run.forget_cached(step, failed)
         return clear_cache(self.folder, self.name, step, failed=failed)
 
     @property
@@ -229,12 +259,14 @@ class Flow(Document):
             raise ValueError("wait=False needs durable=True, or the results could not be gathered")
         if limit is not None and (not isinstance(limit, numbers.Integral) or limit < 0):
             raise ValueError(f"limit is a number of items, 0 or more, not {limit!r}")
-        plans = self._refreshed_plans()
+        plans, is_resume = self._refreshed_plans(), journal is not None or "resuming" in how
         if durable:
             from flownb.durable import begin
 
             journal = begin(self, message, limit)
             journal.entry = how.get("entry")
+        if limit is None and not how.get("entry") and not is_resume and self.history.may_be_costly:
+            self.history.set_aside(self)
         execution = Execution(
             plans,
             message,
@@ -245,6 +277,7 @@ class Flow(Document):
             **how,
         )
         self.last = run = Run(self, execution.record, execution)
+        self.history.note(run)
         return run
 
     def _refreshed_plans(self) -> Plans:
@@ -262,11 +295,17 @@ class Flow(Document):
             raise DefinitionError(f"{step.name}: {error}", step.line, column, source) from None
         return plans
 
-    def prepare_stored(self, run_id: str | None = None) -> Run:
-        """A resume, not yet started, of that stored run or of the latest unfinished one."""
+    def prepare_stored(
+        self, run_id: str | None = None, *, force: bool = False, message: tuple[Any, ...] = ()
+    ) -> Run:
+        """A resume, not yet started, of that stored run or of the latest one."""
         from flownb.durable import take_up
 
-        journal = take_up(self, run_id)
+        self._refreshed_plans()
+        try:
+            journal = take_up(self, run_id, force=force, message=message)
+        except CannotResume as cause:
+            raise refusal(self.name, cause, None) from None
         return self.prepare(
             journal.message, limit=journal.limit, journal=journal, entry=journal.entry
         )
@@ -280,6 +319,7 @@ class Flow(Document):
         """The same flow, with no run and no one watching."""
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), last=None, server=None, watchers=[])
+        vars(twin).pop("history", None)
         return twin
 
     def _plugins(self, journal: Journal | None, options: set[str], wait: bool) -> list[Plugin]:

@@ -18,13 +18,14 @@ from flownb.engine import (
     Sample,
     Snapshot,
     Status,
+    WouldRepeat,
     advice_on,
     describe,
     is_output,
     mark_of,
     output_scope,
 )
-from flownb.errors import FlowError
+from flownb.errors import FlowError, RepeatError
 from flownb.graph.model import END, Graph
 from flownb.masking import mask_text
 
@@ -38,7 +39,7 @@ class Owner(Protocol):
     name: str
 
     def to_text(self) -> str: ...
-    def resume(self, run: Run) -> Run: ...
+    def resume(self, run: Run, *, force: bool = ...) -> Run: ...
     def resume_hint(self, run: Run) -> str: ...
     def twin(self) -> Owner: ...
 
@@ -163,13 +164,18 @@ class Run:
         )
 
     @property
+    def has_done_work(self) -> bool:
+        """False for a resume that found nothing new."""
+        return not self.record.is_final and self.execution.has_done_work
+
+    @property
     def resume_hint(self) -> str:
         """The line to type to go on."""
         return self.flow.resume_hint(self)
 
-    def resume(self) -> Run:
-        """A new Run that does the failed and pending items, and holds all the results."""
-        return self.flow.resume(self)
+    def resume(self, *, force: bool = False) -> Run:
+        """A new Run that does the failed, pending and new items, and holds all the results."""
+        return self.flow.resume(self, force=force)
 
     def snapshot(self) -> Snapshot:
         """The counts at this moment. Cheap, and safe from any thread."""
@@ -219,9 +225,7 @@ class Run:
     def _flow_error(self, failure: Failure) -> FlowError:
         cause = failure.error
         if isinstance(cause, CannotResume):
-            error = FlowError(f"{failure.step} cannot resume: {cause}", self, failure.step)
-            error.__suppress_context__ = True
-            return error
+            return refusal(failure.step, cause, self)
         where = "" if failure.index is None else f" at index {failure.index}"
         where += f" (parent {failure.parent})" if failure.parent else ""
         where += f" after {failure.attempts} tries" if failure.attempts > 1 else ""
@@ -234,6 +238,15 @@ class Run:
         error.retried = failure.retried or getattr(cause, "retried", False) is True
         error.__cause__ = cause
         return error
+
+
+def refusal(who: str, cause: CannotResume, run: Run | None) -> FlowError:
+    error = FlowError(f"{who} cannot resume: {cause}", run, who)
+    if isinstance(cause, WouldRepeat):
+        error = RepeatError(str(error), run, who)
+        error.what = cause.what
+    error.__suppress_context__ = True
+    return error
 
 
 def _clipped(text: str, length: int = 2000) -> str:

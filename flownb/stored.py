@@ -74,9 +74,9 @@ class _StoredFlow(Flow):
     def prepare(self, *arguments: Any, **keywords: Any) -> Run:
         return self._defined().prepare(*arguments, **keywords)
 
-    def resume(self, run: Run | None = None) -> Run:
+    def resume(self, run: Run | None = None, *, force: bool = False) -> Run:
         run = run or self.last
-        return run if run and run.status == "ok" else self._defined().resume(run)
+        return run if run and run.status == "ok" else self._defined().resume(run, force=force)
 
     def resume_hint(self, run: Run) -> str:
         return f'flownb.open_run("{run.id}").resume()'

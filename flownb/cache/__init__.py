@@ -2,6 +2,5 @@
 
 from flownb.cache.catalog import COLUMNS, cached_steps, clear_cache
 from flownb.cache.plugin import Caching
-from flownb.cache.steps import describe_step
 
-__all__ = ["COLUMNS", "Caching", "cached_steps", "clear_cache", "describe_step"]
+__all__ = ["COLUMNS", "Caching", "cached_steps", "clear_cache"]

@@ -11,9 +11,20 @@ from typing import Any
 from xxhash import xxh3_128_digest
 
 from flownb.cache.failures import UsedResults
-from flownb.cache.reasons import listed, reason, what_changed
-from flownb.cache.steps import PLACE, describe_step, reads_of
-from flownb.engine import Context, Emitted, Entry, Memory, Outcome, Stop, make_like
+from flownb.cache.reasons import reason, what_changed
+from flownb.engine import (
+    PLACE,
+    Context,
+    Emitted,
+    Entry,
+    Memory,
+    Outcome,
+    Stop,
+    describe_step,
+    make_like,
+    reads_of,
+)
+from flownb.errors import listed
 from flownb.graph.model import Step
 from flownb.identity.functions import Describer
 from flownb.identity.inputs import Inputs
@@ -38,7 +49,7 @@ class Version:
         more = {} if asked is True else {"cache=": asked}
         more |= {} if port == step.inputs[0].name else {"its port": port}
         self.description = description = describe_step(binding, describer, **more)
-        self.fields, self.place, self.uses_answers = reads_of(binding, description)
+        self.fields, self.place, self.uses_answers, _ = reads_of(binding, lambda: description)
         self.has_changed = description.watched.has_changed
         self.digest, self.number = description.digest, short(description.digest)
         self.can_tell = not description.unreadable and not self.uses_answers

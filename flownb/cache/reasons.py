@@ -2,18 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
+from flownb.errors import listed
 from flownb.identity.functions import changes_between
-
-MOST_NAMED = 4
-
-
-def listed(names: Sequence[str]) -> str:
-    more = len(names) - MOST_NAMED
-    *first, last = [*names[:MOST_NAMED], *[f"{more} more"] * (more > 0)]
-    return f"{', '.join(first)} and {last}" if first else last
 
 
 def what_changed(old: Mapping[str, Any], new: Mapping[str, Any], function: str) -> str:

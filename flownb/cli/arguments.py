@@ -32,6 +32,9 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     run.add_argument("--limit", metavar="N", type=_count, help="a trial on the first N items")
     run.add_argument("--durable", action="store_true", help="journal the run, so it can resume")
     run.add_argument("--resume", action="store_true", help="go on with the last durable run")
+    run.add_argument(
+        "--force", action="store_true", help="with --resume: even if costly work is done again"
+    )
     run.add_argument("--run-id", metavar="ID", help="with --resume: go on with this run")
 
     serve = command("serve", "start a flow's triggers, and print a line of JSON for each firing")
@@ -62,8 +65,8 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
 
     arguments = parser.parse_args(argv)
     if arguments.command == "run":
-        if arguments.run_id and not arguments.resume:
-            run.error("--run-id goes with --resume")
+        if (arguments.run_id or arguments.force) and not arguments.resume:
+            run.error(f"--{'force' if arguments.force else 'run-id'} goes with --resume")
         if arguments.resume and (arguments.input is not None or arguments.limit is not None):
             run.error("a resume keeps its run's --input and --limit. Leave them out")
     if arguments.command == "worker" and bool(arguments.tls_cert) != bool(arguments.tls_key):

@@ -5,7 +5,6 @@ from __future__ import annotations
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Callable
-from datetime import datetime
 
 from flownb.cli.console import Console
 from flownb.cli.files import File, Found
@@ -18,11 +17,10 @@ KINDS_OF_FAILURE_SHOWN = 5
 
 
 def resuming(run: Run) -> str:
-    """Names the run, as the latest unfinished one may be older than the user thinks."""
     from flownb.durable.files import find
+    from flownb.durable.latest import name_of
 
-    started = datetime.fromtimestamp(find(run.id).started_ns // 10**9)
-    return f"Resuming run {run.id}, started {started}."
+    return f"Resuming {name_of(find(run.id))}."
 
 
 def report(ended: Run, file: File, cell: Cell | None, console: Console) -> None:

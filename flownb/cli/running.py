@@ -27,7 +27,7 @@ def run(arguments: Namespace, console: Console) -> int:
     durable = arguments.durable or bool(cell and cell.durable)
     try:
         if arguments.resume:
-            prepared = flow.prepare_stored(arguments.run_id)
+            prepared = flow.prepare_stored(arguments.run_id, force=arguments.force)
         else:
             message = given[0] if given else cell and file.message(cell)
             prepared = flow.prepare(message, limit=limit, durable=durable)
@@ -35,9 +35,9 @@ def run(arguments: Namespace, console: Console) -> int:
         raise file.refusal(file.path.name, error) from None
     except FlowError as error:
         raise Refusal(str(error), Exit.FAILED) from None
-    if arguments.resume:
+    if arguments.run_id:
         console.say(resuming(prepared))
-    elif limit and not arguments.limit:
+    elif limit and not arguments.limit and not arguments.resume:
         console.say(f"A trial on {limit:,} items, as the flow's cell has --limit {limit}.")
 
     printer = Printer(prepared, console)

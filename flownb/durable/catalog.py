@@ -8,13 +8,13 @@ import time
 from datetime import datetime
 from typing import Any
 
-from flownb.durable.attempt import COUNTS
 from flownb.durable.files import RunFile, find, heading_of, run_files
 from flownb.engine import DROPPED, FAILED, OK, PENDING
 from flownb.errors import FlowError
 from flownb.stores.database import Database, StoreError
 
 DAY_SECONDS = 86_400
+COUNTS = ("total", "ok", "dropped", "failed", "pending")
 
 
 def stored_runs() -> list[dict[str, Any]]:
@@ -31,14 +31,15 @@ def _row(file: RunFile) -> dict[str, Any]:
     row |= {"started": started, **dict.fromkeys(COUNTS), "bytes": None}
     with contextlib.suppress(StoreError), file.open() as database:
         heading = heading_of(database)
-        counts = json.loads(heading.counts) if heading.counts else _counted(database)
-        row |= {"flow": heading.flow, "status": file.status(heading), **counts}
+        row |= {"flow": heading.flow, "status": file.status(heading), **counts_of(database)}
     with contextlib.suppress(OSError):
         row["bytes"] = sum(path.stat().st_size for path in file.parts())
     return row
 
 
-def _counted(database: Database) -> dict[str, int]:
+def counts_of(database: Database) -> dict[str, int]:
+    if summary := heading_of(database).counts:
+        return json.loads(summary)  # type: ignore[no-any-return]
     sums = dict(
         database.rows(
             "SELECT status, sum(items) FROM fates "

@@ -31,7 +31,13 @@ _SCHEMA = (
     "CREATE TABLE steps (key BLOB, data BLOB)",
     "CREATE TABLE groups (port TEXT, members BLOB)",
     "CREATE TABLE states (step TEXT PRIMARY KEY, data BLOB)",
-    "CREATE TABLE fates (attempt INTEGER, status INTEGER, items INTEGER, data BLOB)",
+    # The last four are for the items of outermost loops: which run of a loop, where, and what.
+    """CREATE TABLE fates (
+        attempt INTEGER, status INTEGER, items INTEGER, data BLOB,
+        loop INTEGER, place INTEGER, name BLOB, print INTEGER)""",
+    "CREATE TABLE edits (name BLOB PRIMARY KEY, left_as INTEGER, came BLOB)",
+    "CREATE TABLE notes (name TEXT PRIMARY KEY, data BLOB)",
+    "CREATE TABLE pieces (attempt INTEGER, data BLOB)",
 )
 JOURNAL = Kind("journal", 2, _SCHEMA)
 # A process that only looks at the lock holds it for a moment.

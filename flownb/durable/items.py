@@ -6,7 +6,9 @@ from collections.abc import Callable, Sequence
 from time import monotonic, perf_counter
 from typing import Any
 
-from flownb.durable.marks import holds_of
+from flownb.durable.marks import Mark, holds_of
+from flownb.durable.notes import Notes, of_any_size
+from flownb.durable.sources import signed
 from flownb.engine import (
     FAILED,
     OK,
@@ -19,7 +21,7 @@ from flownb.engine import (
     LoopRun,
     RunRecord,
 )
-from flownb.stores.database import Database, sealed
+from flownb.stores.database import Database
 from flownb.stores.pickling import Pickles
 
 TALLY_SECONDS = 0.25
@@ -34,7 +36,7 @@ class StoredItems:
         database: Database,
         pickles: Pickles,
         attempt: int,
-        on_settled: Callable[[ItemRun], None],
+        on_settled: Callable[[ItemRun], Mark | None],
     ) -> None:
         self._run, self._database, self._pickles = run, database, pickles
         self._attempt, self._on_settled = attempt, on_settled
@@ -43,14 +45,17 @@ class StoredItems:
         self._next_tally = monotonic() + TALLY_SECONDS
         self._behind: int | None = None  # how many items the earlier attempt is ahead by
         if attempt > 1:
-            database.write("DELETE FROM fates WHERE attempt > (SELECT min(attempt) FROM fates)")
+            self._drop_rows("attempt > (SELECT min(attempt) FROM fates)")
             ((self._behind,),) = database.rows("SELECT count(*) FROM fates WHERE status > 0")
 
-    def _write(self, *entry: Any, status: int | None = None, items: int | None = None) -> None:
-        data = sealed(self._pickles.dumps_for_show(entry))
-        self._database.write(
-            "INSERT INTO fates VALUES (?, ?, ?, ?)", self._attempt, status, items, data
-        )
+    def _write(
+        self, *entry: Any, status: int | None = None, items: int | None = None, known_as: Any = ()
+    ) -> None:
+        database = self._database
+        data = of_any_size(database, self._pickles.dumps_for_show(entry), self._attempt)
+        more = (known_as or [None] * 4) if database.version > 1 else ()
+        statement = f"INSERT INTO fates VALUES (?, ?, ?, ?{', ?' * len(more)})"
+        database.write(statement, self._attempt, status, items, data, *more)
 
     def open(self, loop: LoopRun) -> None:
         if loop.record not in self._opened:
@@ -94,10 +99,10 @@ class StoredItems:
             self._write_tallies()
 
     def _settled(self, at: ItemRun) -> None:
-        self._on_settled(at)
+        mark = self._on_settled(at)
         self.open(at.loop)
         if not isinstance(at, GroupRun):
-            self._write_item(at)
+            self._write_item(at, mark)
             return
         group = at.group
         outputs, indexes, ranks = group.outputs
@@ -118,7 +123,7 @@ class StoredItems:
                     at = None if at is hold.host else at.loop.outer
         return released
 
-    def _write_item(self, at: ItemRun) -> None:
+    def _write_item(self, at: ItemRun, mark: Mark | None = None) -> None:
         record, index = at.loop.record, at.index
         source, status = record.source, record.status[index]
         item = at.item if source.keeps_inputs and not source.in_memory else None
@@ -130,6 +135,9 @@ class StoredItems:
             *("item", record.path, index, status, item, outputs, failure, _kept_by(at)),
             status=(OK if status == OK_OTHER else status) if is_outermost else None,
             items=1,
+            known_as=(record.path[-1], index, mark.digest, signed(mark.content))
+            if mark and is_outermost
+            else (),
         )
         if is_outermost and self._behind is not None:
             self._behind -= 1
@@ -146,12 +154,18 @@ class StoredItems:
 
     def _drop_earlier_attempt(self) -> None:
         self._behind = None
-        self._database.write("DELETE FROM fates WHERE attempt < ?", self._attempt)
+        self._drop_rows(f"attempt < {self._attempt}")
+
+    def _drop_rows(self, which: str) -> None:
+        for table in ("pieces", "fates")[self._database.version < 2 :]:
+            self._database.write(f"DELETE FROM {table} WHERE {which}")
 
     def _write_tallies(self) -> None:
         run = self._run
         tallies = {step: list(counts) for step, counts in run.counts().items()}
         self._write("tallies", tallies, perf_counter() - run.started, run.written)
+        progress = run.progress()
+        Notes(self._database)["time"] = progress.seconds, progress.elapsed
 
     def end(self, top: ItemRun) -> bool:
         """Says whether this attempt's rows are now the ones to show."""

@@ -11,26 +11,37 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Protocol
 
 from flownb.durable.attempt import Attempt
-from flownb.durable.files import JOURNAL, RunFile, belongs_to, find, heading_of, run_files
+from flownb.durable.files import JOURNAL, RunFile, find, heading_of
+from flownb.durable.latest import progress_in, stored_runs_of, to_resume
+from flownb.durable.leftovers import Leftovers
+from flownb.durable.notes import Notes, of_any_size, whole
 from flownb.durable.once import StoredOnce
 from flownb.durable.shape import pack_graph, unpack_graph
 from flownb.durable.steps import StoredStep, is_worth_storing, validates_what_arrives
 from flownb.engine import (
     Call,
     Claim,
+    Feed,
     GroupRun,
     Hold,
     ItemRun,
     Journal,
     Lazy,
+    LoopRun,
+    Making,
     Memory,
     Path,
+    Progress,
     RunRecord,
     Send,
+    Source,
     Stop,
-    difference,
+    digest_of_settings,
+    refuse_other_arguments,
+    seconds_at_stake,
 )
 from flownb.errors import FlowError, say
+from flownb.graph.difference import difference
 from flownb.graph.model import Graph, Step
 from flownb.stores.database import Database, StoreError, home, sealed
 from flownb.stores.keys import StepKeys, open_keys
@@ -54,33 +65,42 @@ class FlowLike(Protocol):
 
 def begin(flow: FlowLike, message: Any, limit: int | None) -> Journal:
     """The journal of a new run. Raises FlowError if *message* cannot be stored."""
+    return RunJournal(flow, RunFile.new(flow.name), message, limit, _pickled(flow, message))
+
+
+def _pickled(flow: FlowLike, message: Any) -> bytes:
     try:
-        stored = Pickles(flow.names).dumps(message)
+        return Pickles(flow.names).dumps(message)
     except Unstorable as error:
         raise FlowError(
             f"{flow.name} cannot run durably: its input, a {type(message).__name__}, cannot be "
             f"stored ({error}). Give it a list, or make the items in the loop: each(records())."
         ) from None
-    return RunJournal(flow, RunFile.new(flow.name), message, limit, stored)
 
 
-def take_up(flow: FlowLike, run_id: str | None) -> Journal:
-    """The journal of that run, or of the flow's latest unfinished one, to run the flow against.
+def take_up(
+    flow: FlowLike, run_id: str | None, *, force: bool = False, message: tuple[Any, ...] = ()
+) -> Journal:
+    """The journal of that run, or of the flow's latest one, to run the flow against.
 
-    Raises FlowError, saying why, if there is none, it is still going, or the flow has changed.
+    *message* has a new input, if there is one. Raises FlowError, saying why, if there is no such
+    run, it is still going, or the flow has changed; and WouldRepeat, unless there is *force*.
     """
     try:
-        file = find(run_id) if run_id else _latest_unfinished(flow)
+        file = find(run_id) if run_id else _latest(flow)
         file.lock().close()  # it is taken for good once the run starts
         with file.open() as database:
-            limit = heading_of(database).limit
-            ((shape, message, entry),) = database.rows("SELECT shape, message, entry FROM run")
+            heading = heading_of(database)
+            ((shape, stored, entry),) = database.rows("SELECT shape, message, entry FROM run")
             if reason := difference(unpack_graph(database.unsealed(shape)), flow.graph):
                 raise StoreError(
                     f"{reason} since the run {file.run_id}, so old results may not fit. Undo "
                     "that, or run it afresh."
                 )
-            message = Pickles(flow.names).loads(database.unsealed(message))
+            given = message[0] if message else Pickles(flow.names).loads(whole(database, stored))
+            earlier = progress_in(database, heading.status)
+            seconds = {} if force else seconds_at_stake(earlier, Making(flow.graph))
+            _refuse_other_arguments(flow.graph, file, Notes(database), seconds)
     except Unloadable as error:
         raise FlowError(
             f"{flow.name} cannot resume: its input cannot be loaded: {error}. Define or install "
@@ -88,26 +108,33 @@ def take_up(flow: FlowLike, run_id: str | None) -> Journal:
         ) from None
     except StoreError as error:
         raise FlowError(f"{flow.name} cannot resume: {error}") from None
-    journal = RunJournal(flow, file, message, limit)
-    journal.entry = entry and tuple(entry.split("."))
+    journal = RunJournal(flow, file, given, heading.limit)
+    journal.entry, journal.has_new_message = entry and tuple(entry.split(".")), bool(message)
+    journal.earlier, journal.seconds_at_stake = earlier, seconds
     return journal
 
 
-def _latest_unfinished(flow: FlowLike) -> RunFile:
-    has_any = False
-    for file in run_files(flow.name):
-        with file.open() as database:
-            # One with no format was killed before its first step.
-            if database.version and belongs_to(database, flow.folder):
-                if heading_of(database).status != "ok":
-                    return file
-                has_any = True
-    if has_any:
-        raise StoreError("there is no run to resume: each of its stored runs has finished.")
-    raise StoreError(
-        f"there is no run to resume. It has not run in this process, and {home()} holds no "
-        f"durable run of a flow with that name in {flow.folder}."
-    )
+def _refuse_other_arguments(
+    graph: Graph, file: RunFile, notes: Notes, seconds: Mapping[str, float]
+) -> None:
+    known = Leftovers.of(file.run_id).arguments
+    changed = [
+        name
+        for name, before in (notes.get("arguments", {}) if seconds else {}).items()
+        if digest_of_settings(graph.steps[name].binding) not in (before, *known.get(name, ()))
+    ]
+    again = {step for name in changed for step in (name, *graph.downstream(name))}
+    refuse_other_arguments(changed, again, seconds)
+
+
+def _latest(flow: FlowLike) -> RunFile:
+    if (stored := to_resume(stored_runs_of(flow.name, flow.folder))) is None:
+        raise StoreError(
+            f"there is no run to resume. It has not run in this process, and {home()} holds no "
+            f"durable run of a flow with that name in {flow.folder}."
+        )
+    say(f"Resuming {stored.name}.")
+    return stored.file
 
 
 class RunJournal(Journal):
@@ -115,6 +142,9 @@ class RunJournal(Journal):
 
     _attempt: Attempt
     _top: ItemRun | None = None
+    earlier: Progress | None = None
+    seconds_at_stake: Mapping[str, float] = {}
+    has_new_message = False
 
     def __init__(
         self,
@@ -135,7 +165,11 @@ class RunJournal(Journal):
         with contextlib.ExitStack() as files:
             try:
                 database, pickles = self._open(record.graph, files)
-                self._attempt = attempt = Attempt(record, stop, run, database, pickles)
+                self._attempt = attempt = Attempt(
+                    record, stop, run, database, pickles, self.earlier, self.seconds_at_stake
+                )
+                if self.has_new_message:  # now that it is as it came
+                    self._store_message(database, _pickled(self._flow, self.message))
             except StoreError as error:
                 raise FlowError(f"{self._flow.name} cannot run: {error}", run) from None
             try:
@@ -154,24 +188,34 @@ class RunJournal(Journal):
             database = files.enter_context(self._file.open())
             database.write("UPDATE run SET text = ?, shape = ?", *shape)
         else:
-            limit = None if self.limit is None else int(self.limit)
-            row = (
-                flow.name,
-                limit,
-                *shape,
-                sealed(self._stored_message),
-                self.entry and ".".join(self.entry),
-            )
-            insert = "INSERT INTO run VALUES (?, 'running', 0, ?, NULL, ?, ?, ?, ?, ?)"
-            first = insert, *row, os.fsencode(flow.folder)
-            database = files.enter_context(
-                Database(self._file.path, JOURNAL, creates=True, first=first)
-            )
+            database = files.enter_context(self._create(shape, self._stored_message))
             self._stored_message = None
         if steps := [step for step in graph.steps.values() if "once" in step.binding.options]:
             keys = files.enter_context(open_keys(flow.name))
             self._once = {step.name: self._stored_once(step, keys, pickles) for step in steps}
         return database, pickles
+
+    def _create(self, shape: tuple[str, bytes], message: bytes) -> Database:
+        """A journal that could not be made, as on a full disk, is not left behind."""
+        limit, entry = self.limit and int(self.limit), self.entry and ".".join(self.entry)
+        row = self._flow.name, limit, *shape, entry, os.fsencode(self._flow.folder)
+
+        def fill(database: Database) -> None:
+            database.write(
+                "INSERT INTO run VALUES (?, 'running', 0, ?, NULL, ?, ?, NULL, ?, ?)", *row
+            )
+            self._store_message(database, message)
+
+        try:
+            return Database(self._file.path, JOURNAL, creates=True, fill=fill)
+        except StoreError:
+            for path in (*self._file.parts(), self._file.lock_path):
+                path.unlink(missing_ok=True)
+            raise
+
+    @staticmethod
+    def _store_message(database: Database, message: bytes) -> None:
+        database.write("UPDATE run SET message = ?", of_any_size(database, message))
 
     def _stored_once(self, step: Step, keys: Database, pickles: Pickles) -> StoredOnce:
         flow, script = self._flow, self._flow.script_if_unnamed
@@ -186,9 +230,9 @@ class RunJournal(Journal):
     def begin(self, top: ItemRun) -> None:
         self._top = top
 
-    def _guarded(self, action: Callable[..., None], *arguments: Any) -> None:
+    def _guarded(self, action: Callable[..., Any], *arguments: Any) -> Any:
         try:
-            action(*arguments)
+            return action(*arguments)
         except StoreError as error:
             raise self._attempt.stop(error) from None
 
@@ -229,6 +273,14 @@ class RunJournal(Journal):
         self, path: Path, lazy: Lazy | None, unpack: Callable[[], tuple[Any, Any]]
     ) -> tuple[Any, Any]:
         return self._attempt.leftovers.source(path, lazy, unpack)
+
+    def meet(self, loop: str, path: Path, source: Source) -> None:
+        if sources := self._attempt.sources:
+            self._guarded(sources.meet, loop, path, source)
+
+    def feed(self, feed: Feed, loop: LoopRun, may_reorder: bool) -> Feed:
+        sources = self._attempt.sources
+        return self._guarded(sources.feed, feed, loop, may_reorder) if sources else feed
 
     def claim(self, hold: Hold, message: Any) -> Claim | None:
         return self._attempt.groups.claim(hold, message)

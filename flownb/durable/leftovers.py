@@ -12,7 +12,17 @@ import weakref
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any, NamedTuple
 
-from flownb.engine import CannotResume, Lazy, LoopRecord, Path, StreamSource, make_like, source_in
+from flownb.engine import (
+    CannotResume,
+    Lazy,
+    LoopRecord,
+    Path,
+    Saved,
+    StreamSource,
+    make_like,
+    private_copy,
+    source_in,
+)
 from flownb.files.reading import Records
 from flownb.identity.values import UNKNOWN, Unreadable, fingerprint
 
@@ -55,6 +65,7 @@ class Leftovers:
         # For each step, the digests of its arguments as they were left, and as they came.
         self.arguments: dict[str, tuple[bytes, bytes]] = {}
         self._edits: list[tuple[Any, Any, bytes]] = []
+        self._undone: list[tuple[tuple[Any, Any, bytes], Saved]] = []
         # By the id of each iterator or open file that was read: it, and its items from the start.
         self._read: dict[int, tuple[Any, Rewound | Records | None]] = {}
         self._streams: dict[Path, _Stream] = {}
@@ -63,9 +74,15 @@ class Leftovers:
     def of(cls, run_id: str) -> Leftovers:
         return _of_run.setdefault(run_id, cls())
 
-    def keep_for(self, flow_name: str, root: LoopRecord) -> None:
-        """Note the sources of an attempt that has left work to do."""
-        _of_flow[flow_name] = self
+    def keep_for(self, flow_name: str, *, is_needed: bool) -> None:
+        """Unless it *is_needed*, it lasts only as long as its run."""
+        self._undone = []
+        if is_needed:
+            _of_flow[flow_name] = self
+        elif _of_flow.get(flow_name) is self:
+            del _of_flow[flow_name]
+
+    def note_sources(self, root: LoopRecord) -> None:
         seen = set()
         for record in itertools.islice(root.walk(), 1, None):
             source, origin = source_in(record), source_in(record).origin
@@ -78,14 +95,9 @@ class Leftovers:
             seen.add(id(used))
             self._read[id(used)] = used, again
             if not source.reading.inner and not isinstance(origin, Records):
-                first = source.as_they_came[0] if source.as_they_came else UNKNOWN
+                first = source.contents.came(0)
                 rewound = again if isinstance(again, Rewound) else None
                 self._streams[record.path] = _Stream(source.reading.text, first, rewound)
-
-    def release(self, flow_name: str) -> None:
-        if _of_flow.get(flow_name) is self:
-            del _of_flow[flow_name]
-        self._edits, self._streams, self._read = [], {}, {}
 
     def note_edit(self, edited: Any, as_it_came: Any, digest_as_left: bytes) -> None:
         self._edits.append((edited, as_it_came, digest_as_left))
@@ -93,17 +105,25 @@ class Leftovers:
     def undo_edits(self, digest: Callable[[Any], bytes]) -> None:
         """An object that the user has changed since is left as it is, and counts as new."""
         while self._edits:
-            edited, as_it_came, digest_as_left = self._edits.pop()
+            edited, as_it_came, digest_as_left = edit = self._edits.pop()
             with contextlib.suppress(Unreadable):
                 if digest(edited) == digest_as_left:
-                    make_like(edited, as_it_came)
+                    self._undone.append((edit, Saved([edited])))
+                    make_like(edited, private_copy(as_it_came))
+
+    def redo_edits(self) -> None:
+        """For an attempt that has done nothing after all."""
+        while self._undone:
+            edit, saved = self._undone.pop()
+            saved.restore(edit[0])
+            self._edits.append(edit)
 
     def source(
         self, path: Path, lazy: Lazy | None, unpack: Callable[[], tuple[Any, Any]]
     ) -> tuple[Any, Any]:
-        """A name is looked up again. Any other source that can go on is not made twice."""
+        """Data is looked at again. Any other source that can go on is not made twice."""
         stream = self._streams.get(path)
-        if not (stream and lazy and not lazy.is_name and lazy.text == stream.text):
+        if not (stream and lazy and lazy.text == stream.text and not lazy.repeats_no_work()):
             stream = None
         elif stream.rewound and not stream.rewound.broken:
             return stream.rewound, None

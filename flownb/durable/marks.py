@@ -1,4 +1,4 @@
-"""Names each item by its place and its content, so that a changed item matches no stored work."""
+"""Names each item by its content, so that it finds its stored work, and no other item does."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 
 import xxhash
 
-from flownb.engine import GroupRun, Hold, ItemRun, LoopRecord
+from flownb.engine import GroupRun, Hold, ItemRun, LoopRecord, LoopRun
 from flownb.identity.values import Unreadable
 
 
@@ -19,6 +19,8 @@ class Mark:
     __slots__ = (
         "arrived",
         "cached",
+        "came",
+        "content",
         "digest",
         "handled",
         "inner_work",
@@ -36,6 +38,8 @@ class Mark:
         self.handled: list[int] = []  # the rows of the failures that an error block took
         self.cached: list[int] = []  # the rows of the calls, in it or inside it, that have cache=
         self.worked = False
+        self.content = b""  # the digest of the item as it came
+        self.came: bytes | None = None  # its pickle, if a step may edit the user's own object
         self.arrived: bytes | None = None  # the digest of the message now being validated
 
 
@@ -43,6 +47,7 @@ class Marks:
     def __init__(self, digest: Callable[[Any], bytes]) -> None:
         self.digest = digest
         self._marks: dict[ItemRun, Mark] = {}
+        self._named: dict[tuple[LoopRecord, int], Mark] = {}  # until the item starts
         self._entered: dict[LoopRecord, bytes] = {}
         self._lock = threading.RLock()
 
@@ -57,25 +62,35 @@ class Marks:
                 self._marks[at] = self._mark_for(at, members)
             return self._marks[at]
 
+    def name(self, loop: LoopRun, index: int, content: bytes, equals_before: int) -> Mark:
+        with self._lock:
+            mark = self._named[loop.record, index] = self._inside(loop, content, equals_before)
+        return mark
+
     def _mark_for(self, at: ItemRun, members: bytes | None) -> Mark:
-        loop, record = at.loop, at.loop.record
+        loop = at.loop
         if members is None and isinstance(at, GroupRun):  # a wire out of a loop
             members = b"".join(map(self.of_hold, holds_of(at)))
         if loop.outer is None:
-            return Mark(xxhash.xxh3_128_digest(members or b""), None, is_users=False)
-        outer = self.of(loop.outer)
+            return Mark(xxhash.xxh3_128_digest(members or b""), None, is_users=True)
+        if members:
+            return self._inside(loop, b"", 0, members)
+        # A journal of format 1 knows an item by its index.
+        named = self._named.pop((loop.record, at.index), None)
+        return named or self._inside(loop, self.digest(at.item), at.index)
+
+    def _inside(self, loop: LoopRun, content: bytes, number: int, members: bytes = b"") -> Mark:
+        assert loop.outer is not None
+        outer, record = self.of(loop.outer), loop.record
         is_users = outer.is_users
         if outer.outer is None:
             is_users = record.source.in_memory or record.source.keeps_inputs
             if record not in self._entered:
                 self._entered[record] = self._digest_if_any(loop.entered)
-        text = members or b"%b%b%d.%d" % (
-            outer.digest,
-            self.digest(at.item),
-            record.path[-1],
-            at.index,
-        )
-        return Mark(xxhash.xxh3_128_digest(text), outer, is_users)
+        text = members or b"%b%b%d.%d" % (outer.digest, content, record.path[-1], number)
+        mark = Mark(xxhash.xxh3_128_digest(text), outer, is_users)
+        mark.content = content
+        return mark
 
     def note_arrival(self, message: object, at: ItemRun) -> None:
         with contextlib.suppress(Unreadable):  # the step's call says what is wrong
@@ -105,7 +120,9 @@ class Marks:
                 mark.worked = True
 
     def pop(self, at: ItemRun) -> Mark | None:
-        return self._marks.pop(at, None)
+        is_item = not isinstance(at, GroupRun)
+        unused = self._named.pop((at.loop.record, at.index), None) if is_item else None
+        return self._marks.pop(at, unused)
 
     def _digest_if_any(self, message: object) -> bytes:
         try:

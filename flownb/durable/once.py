@@ -7,8 +7,6 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from flownb.cache import describe_step
-from flownb.cache.steps import arguments_of
 from flownb.engine import (
     DISCARDED,
     DROP,
@@ -23,6 +21,8 @@ from flownb.engine import (
     Outcome,
     Permanent,
     Stop,
+    arguments_of,
+    describe_step,
 )
 from flownb.errors import FlowError, OnceWarning
 from flownb.graph.model import Step

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from flownb.durable.notes import whole
 from flownb.engine import (
     FAILED,
     OK,
@@ -104,9 +105,9 @@ class Restorer:
             last = rows[-1][0]
             for _, data in rows:
                 try:
-                    yield self._pickles.loads(database.unsealed(data))
+                    yield self._pickles.loads(whole(database, data))
                 except Unloadable:
-                    yield self._without_classes.loads(database.unsealed(data))
+                    yield self._without_classes.loads(whole(database, data))
 
     def _loop(
         self,

@@ -12,6 +12,7 @@ import xxhash
 
 from flownb.durable.attempt import Attempt
 from flownb.durable.marks import Mark
+from flownb.durable.notes import of_any_size
 from flownb.engine import (
     PASSED_ON,
     RAISED,
@@ -32,6 +33,7 @@ from flownb.engine import (
     private_copy,
     remembering,
     shape_of,
+    work_may_edit,
 )
 from flownb.files.reading import Records
 from flownb.graph.model import Step
@@ -101,7 +103,19 @@ class StoredStep(Memory):
         self._marks, self._digest = attempt.marks, attempt.digest
         self._remembered = remembering(work, lambda _: self, emits=emits)
         graph = attempt.record.graph
-        self._sees_item = _takes_context(step)
+        self._sees_item, self._fields_of_item, self._place = _takes_context(step), None, set[str]()
+        if (
+            self._sees_item
+            and not attempt.knows_items_by_index
+            and "module" not in step.binding.options
+        ):
+            reads = attempt.making.reads(step)
+            self._fields_of_item, self._place = reads.fields_of_item, set(reads.place)
+            self._sees_item = "item" in reads.place and (
+                reads.fields_of_item is not None or work_may_edit(step.binding)
+            )
+        self._may_edit = work_may_edit(step.binding)
+        self._is_in_a_loop = graph.scopes[step.name] is not None
         self._validates = validates_what_arrives(step)
         self.passes_on = not self._validates
         self._loops_before = sorted(graph.upstream(step.name).intersection(graph.loops))
@@ -119,9 +133,8 @@ class StoredStep(Memory):
     def __call__(self, message: Any, ctx: Context) -> Any:
         call = self._asking[ctx] = self._call_of(message, ctx, cast(ItemRun, ctx.at))
         given = call.given
-        as_it_came = (
-            _copy_of(given) if call.mark.is_users and type(given) not in IMMUTABLE else None
-        )
+        may_edit = self._may_edit and call.mark.is_users and type(given) not in IMMUTABLE
+        as_it_came = _copy_of(given) if may_edit else None
         try:
             self._attempt.items.open(call.at.loop)
             return self._remembered(message, ctx)
@@ -144,7 +157,12 @@ class StoredStep(Memory):
                 self._note_edit(call, as_it_came)
 
     def _call_of(self, message: Any, ctx: Context, at: ItemRun) -> _Call:
-        given = (message, at.item) if self._sees_item and at.item is not message else message
+        given, item = message, at.item
+        if self._sees_item and item is not message:
+            # Reading all of a large item for each of its parts would take the square of the time.
+            if self._fields_of_item is not None and type(item) is dict:
+                item = {name: item[name] for name in self._fields_of_item if name in item}
+            given = message, item
         try:
             mark, before = self._marks.of(at), self._digest(given)
         except Unreadable as error:
@@ -199,10 +217,22 @@ class StoredStep(Memory):
         given = asked.given
         asked.after = asked.before if type(given) in IMMUTABLE else self._digest(given)
         edit = None if asked.after == asked.before else (given, asked.after)
-        outcome = (self._marks.parent_seen(asked.at), emitted, edit, *ending)
-        asked.row = self._insert(key, sealed(self._pickles.dumps(outcome)))
+        data = self._pickles.dumps((self._place_seen(asked), emitted, edit, *ending))
+        if not self._attempt.are_arguments_noted:
+            self._attempt.note_arguments()
+        # Outside a loop, a result may be all the items of one.
+        stored = sealed(data) if self._is_in_a_loop else of_any_size(self._database, data)
+        asked.row = self._insert(key, stored)
         if asked.is_first:
             self._note_work(asked)
+
+    def _place_seen(self, call: _Call) -> Any:
+        """A result stands only where what it has read of its place is the same."""
+        parent, at = self._marks.parent_seen(call.at), call.at
+        read = {"index"} if call.ctx.place_was_sent else self._place
+        if read.isdisjoint(("index", "total")) or self._attempt.knows_items_by_index:
+            return parent
+        return parent, at.index if "index" in read else None, at.total if "total" in read else None
 
     def failed(self, key: bytes, asked: _Call, emitted: Emitted | None, error: Exception) -> None:
         if self._handles_errors and not isinstance(error, Unstorable | Unloadable):

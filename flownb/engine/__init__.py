@@ -24,6 +24,7 @@ from flownb.engine.calls.validation import describe
 from flownb.engine.concurrency.fibers import in_fiber
 from flownb.engine.concurrency.waiting import GRACE_SECONDS, Cancelled, Promise, Stop
 from flownb.engine.concurrency.workers import Workers
+from flownb.engine.define.arguments import digest_of_settings
 from flownb.engine.define.binding import (
     Binding,
     ComponentBinding,
@@ -44,8 +45,10 @@ from flownb.engine.define.component import (
     summary_of,
 )
 from flownb.engine.define.declare import Declaration, declaration_of, step
-from flownb.engine.edits import make_like
+from flownb.engine.define.editing import work_may_edit
+from flownb.engine.define.reads import PLACE, arguments_of, describe_step, reads_of
 from flownb.engine.execution import Execution
+from flownb.engine.handover import Resuming
 from flownb.engine.options.once import Once
 from flownb.engine.options.remember import (
     DISCARDED,
@@ -67,9 +70,9 @@ from flownb.engine.record.advice import advice_on
 from flownb.engine.record.failure import Failed, Failure, RemoteTraceback, without_engine_frames
 from flownb.engine.record.following import Follower
 from flownb.engine.record.groups import Group, GroupOutputs, GroupTable, Outputs
-from flownb.engine.record.loops import Inside, LoopRecord, SourceFacts
+from flownb.engine.record.loops import Counts, Inside, LoopRecord, Names, SourceFacts
 from flownb.engine.record.results import is_output, output_scope
-from flownb.engine.record.run import RunRecord
+from flownb.engine.record.run import Progress, RunRecord
 from flownb.engine.record.snapshot import LoopState, Sample, Snapshot, Status, StepState
 from flownb.engine.record.status import (
     DROPPED,
@@ -84,13 +87,28 @@ from flownb.engine.record.status import (
 from flownb.engine.run.arrivals import Claim
 from flownb.engine.run.groups import GroupRun, Hold
 from flownb.engine.run.item import ItemRun, LoopRun, Send
+from flownb.engine.run.making import Making, changed_names, kept_from_before, seconds_at_stake
+from flownb.engine.run.parallel import Locked, failed_last
 from flownb.engine.run.plugin import Journal, Plugin
-from flownb.engine.run.resume import MustGoBack, difference
-from flownb.engine.sources.base import CannotResume, source_in
+from flownb.engine.run.resume import MustGoBack, leave_out_new_columns
+from flownb.engine.sources.base import Source, source_in
+from flownb.engine.sources.contents import Feed
+from flownb.engine.sources.matching import (
+    COSTLY_SECONDS,
+    CannotResume,
+    WouldRepeat,
+    fields_of,
+    match,
+    refuse_if_costly,
+    refuse_other_arguments,
+)
 from flownb.engine.sources.stream import StreamSource
-from flownb.engine.values import private_copy
+from flownb.engine.values.copies import private_copy
+from flownb.engine.values.edits import make_like
+from flownb.engine.values.saved import Saved
 
 __all__ = [
+    "COSTLY_SECONDS",
     "DISCARDED",
     "DROP",
     "DROPPED",
@@ -104,6 +122,7 @@ __all__ = [
     "OPTIONS",
     "PASSED_ON",
     "PENDING",
+    "PLACE",
     "RAISED",
     "RETURNED",
     "STATUS_NAMES",
@@ -119,6 +138,7 @@ __all__ = [
     "Component",
     "ComponentBinding",
     "Context",
+    "Counts",
     "Declaration",
     "Deferred",
     "Emit",
@@ -127,6 +147,7 @@ __all__ = [
     "Execution",
     "Failed",
     "Failure",
+    "Feed",
     "Follower",
     "FunctionBinding",
     "Group",
@@ -138,12 +159,15 @@ __all__ = [
     "ItemRun",
     "Journal",
     "Lazy",
+    "Locked",
     "LoopRecord",
     "LoopRun",
     "LoopState",
     "Looping",
+    "Making",
     "Memory",
     "MustGoBack",
+    "Names",
     "Once",
     "OutOfTries",
     "Outcome",
@@ -153,16 +177,20 @@ __all__ = [
     "Place",
     "Plans",
     "Plugin",
+    "Progress",
     "Promise",
     "Reader",
     "RemoteBinding",
     "RemoteTraceback",
+    "Resuming",
     "Retry",
     "Retryable",
     "RunRecord",
     "Sample",
+    "Saved",
     "Send",
     "Snapshot",
+    "Source",
     "SourceFacts",
     "Status",
     "StepState",
@@ -173,33 +201,47 @@ __all__ = [
     "Tools",
     "Transform",
     "Workers",
+    "WouldRepeat",
     "Writer",
     "advice_on",
+    "arguments_of",
     "asked_wait",
     "build_call",
     "causes",
+    "changed_names",
     "check_options",
     "declaration_of",
     "describe",
-    "difference",
+    "describe_step",
+    "digest_of_settings",
+    "failed_last",
+    "fields_of",
     "function_or_template",
     "in_fiber",
     "is_model",
     "is_output",
+    "kept_from_before",
     "key_reader",
+    "leave_out_new_columns",
     "make_like",
     "mark_of",
+    "match",
     "output_scope",
     "positive_number",
     "private_copy",
     "reader_of_test",
+    "reads_of",
     "refusal_of_option",
+    "refuse_if_costly",
+    "refuse_other_arguments",
     "remembering",
     "retry_after",
+    "seconds_at_stake",
     "shape_of",
     "source_in",
     "step",
     "summary_of",
     "template_reader",
     "without_engine_frames",
+    "work_may_edit",
 ]

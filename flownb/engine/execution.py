@@ -14,6 +14,7 @@ from flownb.engine.concurrency.interrupts import InterruptGuard
 from flownb.engine.concurrency.stack import FEW_STEPS, StackRoom
 from flownb.engine.concurrency.waiting import Stop
 from flownb.engine.concurrency.workers import Workers
+from flownb.engine.handover import Handover, Resuming
 from flownb.engine.plan.hooks import attach
 from flownb.engine.plan.plan import Plans, Start
 from flownb.engine.record.failure import Failed
@@ -22,7 +23,6 @@ from flownb.engine.record.snapshot import Sample, Snapshot, Status
 from flownb.engine.run.item import ItemRun, LoopRun
 from flownb.engine.run.memo import Memo
 from flownb.engine.run.plugin import Journal, Plugin
-from flownb.engine.run.resume import Resume, note_items_as_left
 from flownb.engine.run.state import RunState
 from flownb.engine.run.watch import Watch
 
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 
 class Execution:
-    """Made, then run once. With *previous* it is a resume of that one, which it leaves as it is.
+    """Made, then run once. A resume leaves the one that it goes on from as it is.
 
     *entry* is a step and port to send the message to, in place of the first step of each chain.
     *event_loop* is the caller's, for async steps; the run itself must then be on another thread.
@@ -39,7 +39,6 @@ class Execution:
     """
 
     _is_complete = False
-    _noting: threading.Thread | None = None
 
     def __init__(
         self,
@@ -47,11 +46,11 @@ class Execution:
         message: Any = None,
         limit: int | None = None,
         entry: tuple[str, str] | None = None,
-        previous: Execution | None = None,
         plugins: Sequence[Plugin] = (),
         watchers: Sequence[Callable[[], None]] = (),
         event_loop: asyncio.AbstractEventLoop | None = None,
         journal: Journal | None = None,
+        resuming: Resuming | None = None,
     ) -> None:
         plan = self._plan = plans.plan(bool(plugins), journal is not None, event_loop is not None)
         self._plugins, self._journal = plugins, journal
@@ -64,19 +63,11 @@ class Execution:
             record.id, record.is_durable = journal.run_id, True
         if watchers:
             run.watch = Watch(watchers, plan.quick)
-        if previous is not None:
-            self._carry_over(previous)
+        self.handover = Handover(plan, run)
+        if resuming is not None:
+            self.handover.take_up(resuming)
         self._top = ItemRun(LoopRun(run, record.root, None, record.message), 0, None)
         self._top.outputs = record.outputs
-
-    def _carry_over(self, previous: Execution) -> None:
-        if previous._noting is not None:
-            previous._noting.join()
-        self.record.carry_over(previous.record)
-        self._run.tools.once.update(previous._run.tools.once)
-        self._run.memo.carry_over(previous._run.memo)
-        self._run.resume = Resume(self.record)
-        self._run.resume.reopen_unfinished(previous._plan.most_workers)
 
     def run(self) -> None:
         """Returns when the run has its status, whatever happens in it."""
@@ -160,12 +151,7 @@ class Execution:
             record.still_running = run.tools.workers.close()
             record.failure, record.interruption = self._top.failure, stop.cause
             status = self._status(stopped)
-            if status == "ok":
-                run.memo.clear()
-                for file in record.files.values():
-                    file.close()
-            else:
-                self._noting = note_items_as_left(record.root, in_a_hurry=stopped)
+            self.handover.leave(status)
             run.resume = None
             self._top.loop.crossings = None  # they point back at it
             record.seconds = perf_counter() - record.started
@@ -193,6 +179,11 @@ class Execution:
             for loop in list(self._run.running):
                 loop.attention = True
         return snapshot
+
+    @property
+    def has_done_work(self) -> bool:
+        run = self._run
+        return run.has_called_steps() if self.record.is_durable else bool(run.memo.fresh)
 
     def forget(self, step: str) -> None:
         """Have a resume call that step again, if it is outside any loop."""

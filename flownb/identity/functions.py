@@ -33,6 +33,7 @@ _READS_GLOBALS_BY_NAME = frozenset({"globals", "eval", "exec"})
 _READS_ATTRIBUTES_BY_NAME = frozenset(
     {"vars", "__dict__", "getattr", "asdict", "astuple", "model_dump", "model_dump_json"}
 )
+ROUGH_OBJECTS = 200  # for each variable
 _WORD = re.compile(r"[^\W\d]\w*")
 
 
@@ -46,6 +47,7 @@ class Description:
     unreadable: list[str]  # the variables that cannot be told from any other
     facts: Facts  # of all the code together
     watched: Watched
+    texts: set[str]  # that its data holds, where that is not large
 
     @functools.cached_property
     def digest(self) -> bytes:
@@ -55,7 +57,7 @@ class Description:
         return digest([self.parts.get(label) for label in sorted({*self.code_labels, *labels})])
 
 
-def changes_between(old: Mapping[str, bytes], new: Mapping[str, bytes]) -> list[str]:
+def changes_between(old: Mapping[str, object], new: Mapping[str, object]) -> list[str]:
     """The names of the parts that differ. The function itself has the name ``""``."""
     changed = [label for label in new if old.get(label, new[label]) != new[label]]
     labels = changed or [label for label in (*new, *old) if (label in old) != (label in new)]
@@ -65,11 +67,12 @@ def changes_between(old: Mapping[str, bytes], new: Mapping[str, bytes]) -> list[
 class Describer:
     """For one run. It reads large data once, however often that is described.
 
-    Without *code*, functions and classes count by their names, and globals do not count.
+    Without *code*, functions and classes count by their names, and globals do not count. A
+    *rough* description is quick whatever the data, and is good only for naming what has changed.
     """
 
-    def __init__(self, *, code: bool = True) -> None:
-        self.code = code
+    def __init__(self, *, code: bool = True, rough: bool = False) -> None:
+        self.code, self.rough = code, rough
         # By id: the value, its length, its digest.
         self.large: dict[int, tuple[Any, int, bytes]] = {}
 
@@ -130,15 +133,17 @@ class _Walk:
 
     def __init__(self, describer: Describer, known: _Known) -> None:
         self.large, self._code, self._known = describer.large, describer.code, known
+        self._is_rough = describer.rough
+        self.room: int | None = None
         self._labels: dict[Any, str] = {}
         self._namesakes: collections.Counter[str] = collections.Counter()
         self._todo: collections.deque[tuple[str, Any]] = collections.deque()
         self._alive: list[Any] = []  # so that no id is used twice
         self._methods: dict[int, str] = {}  # those that only the user's code would call
-        self._texts: set[str] = set()
+        self.texts: set[str] = set()
         self._current = ""
         self.has_guessed = False  # whether something counts, which code found later may decide
-        self._result = Description({}, set(), [], [], known.facts, Watched())
+        self._result = Description({}, set(), [], [], known.facts, Watched(), self.texts)
 
     def describe(self, function: Any, values: Mapping[str, Any]) -> Description:
         result = self._result
@@ -156,6 +161,7 @@ class _Walk:
         while self._todo:
             label, content = self._todo.popleft()
             self._current = label.partition("#")[0]
+            self.room = ROUGH_OBJECTS if self._is_rough else None
             try:
                 result.parts[label] = digest_by(
                     lambda file: ObjectEncoder(file, self), None, content()
@@ -216,10 +222,9 @@ class _Walk:
 
     def _value(self, key: Any, name: str, value: Any) -> str:
         if key not in self._labels:
-            self._result.watched.inside(value, self.counts)
-            if type(value) is str:
-                self._texts.add(value)
-            elif value is os.environ or value is os.getenv:
+            if not self._is_rough:
+                self._result.watched.inside(value, self.counts)
+            if value is os.environ or value is os.getenv:
                 self._known.facts.names.add("environ")
         return self._label(key, name, lambda: value)
 
@@ -339,7 +344,7 @@ class _Walk:
         facts, result = self._known.facts, self._result
         if {"environ", "getenv"}.isdisjoint(facts.names):
             return
-        texts = facts.strings | self._texts
+        texts = facts.strings | self.texts
         pieces = [text for text in texts if 2 < len(text) < 64] * facts.builds_variable_names
         for name, value in list(os.environ.items()):
             is_named = name in texts or any(piece in name for piece in pieces)

@@ -56,6 +56,8 @@ class Walk(Protocol):
     """The description that is being made."""
 
     large: dict[int, tuple[Any, int, bytes]]
+    texts: set[str]
+    room: int | None  # for how many more objects, if it is rough
 
     def label_of_function(self, function: FunctionType) -> str: ...
     def label_of_class(self, kind: type) -> str: ...
@@ -97,11 +99,17 @@ class ObjectEncoder(SetSorter):
         return plain_bytes(member) or self._digest(member)[0]
 
     def persistent_id(self, value: Any) -> Any:
-        kind = type(value)
+        kind, walk = type(value), self._walk
         if kind in IMMUTABLE:
+            if kind is str and self._whole is None:
+                walk.texts.add(value)
             return None
-        if value is not self._whole and (size := _size_of(value)) > LARGE:
-            return "large", self._digest_of_large(value, size)
+        if walk.room is not None and kind is not FunctionType:
+            walk.room -= 1
+            if walk.room < 0 or package_of(kind) in ("polars", "pyarrow", "scipy", "PIL"):
+                return kind.__name__
+        if value is not self._whole and (size := _size_of(value)) > min(LARGE, walk.room or LARGE):
+            return "large", size if walk.room is not None else self._digest_of_large(value, size)
         if kind is dict and len(value) <= MOST_SETTINGS:
             if any(map(is_credential, value, value.values())):
                 return [(key, each) for key, each in value.items() if not is_credential(key, each)]
@@ -237,6 +245,8 @@ class ObjectEncoder(SetSorter):
             return _public(attributes_of(value)), value.model_extra
         if (settings := client_settings(value)) is not None:
             return settings
+        if self._walk.room is not None and package_of(kind) not in sys.stdlib_module_names:
+            return None
         if hasattr(kind, "state_dict") and hasattr(kind, "named_parameters"):  # PyTorch's
             return repr(value), dict(value.state_dict())
         if hasattr(kind, "__array__") and (array := _array_of(value)) is not None:

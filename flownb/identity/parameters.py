@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import functools
 import inspect
 from collections.abc import Iterator
@@ -9,9 +10,34 @@ from types import CodeType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
 from flownb.identity.code import NOWHERE, Op, attributes_after, facts_of, operations
-from flownb.identity.libraries import is_users_function, only_passes_on
+from flownb.identity.libraries import is_users_function, only_passes_on, package_of
+from flownb.identity.values import IMMUTABLE
 
 _SEES_ITS_LOCALS = frozenset({"locals", "vars", "eval", "exec", "_getframe", "currentframe"})
+
+
+# None of these changes what it is given.
+_READERS = frozenset(
+    {"abs", "all", "any", "bool", "dict", "divmod", "enumerate", "float", "format", "int", "len"}
+    | {"isinstance", "list", "max", "min", "print", "range", "repr", "round", "set", "sorted"}
+    | {"str", "sum", "tuple", "type", "zip", "ValueError", "KeyError", "TypeError", "OSError"}
+)
+_LIBRARY_READERS = frozenset(
+    {"DataFrame", "Series", "concat", "array", "stack", "vstack", "concatenate", "mean", "dumps"}
+)
+_READING_ATTRIBUTES = frozenset(
+    {"get", "keys", "values", "items", "copy", "join", "split", "strip", "lower", "upper"}
+    | {"startswith", "endswith", "item", "index", "total", "parent", "key", "attempt"}
+)
+_EDITS = (
+    "STORE_ATTR",
+    "STORE_SUBSCR",
+    "STORE_SLICE",
+    "DELETE_ATTR",
+    "DELETE_SUBSCR",
+    "IMPORT_NAME",
+)
+_FIRST_IN_PLACE = 13  # of the arguments of BINARY_OP, as in `+=`
 
 
 class Use(NamedTuple):
@@ -19,6 +45,46 @@ class Use(NamedTuple):
 
     fields: tuple[str, ...] | None = None  # it reads only `value["name"]` and `value.get("name")`
     attributes: frozenset[str] | None = None  # it reads only `value.name`
+    fields_of_item: tuple[str, ...] | None = None  # of that, `value.item` only as for `fields`
+
+
+def may_edit(function: Any) -> bool:
+    """False if it is plain to see that it changes nothing that it is given."""
+    if not is_users_function(function):
+        package, name = package_of(function), getattr(function, "__name__", None)
+        is_librarys = package in ("pandas", "numpy", "json") and name in _LIBRARY_READERS
+        return not (is_librarys or (name in _READERS and vars(builtins)[name] is function))
+    code, facts = function.__code__, facts_of(function.__code__)
+    if stores_into_something(code):
+        return True
+    if not calls_something(code):
+        return False
+    defaults = *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()
+    for load in facts.loads:
+        found = function.__globals__.get(load.name, vars(builtins).get(load.name, load))
+        is_reader = load.name in _READERS and found is vars(builtins)[load.name]
+        if not load.is_global or not (is_reader or type(found) in IMMUTABLE):
+            return True
+    attributes = {name for name, _ in facts.attributes}
+    return any(map(callable, defaults)) or not attributes <= _READING_ATTRIBUTES
+
+
+@functools.lru_cache(maxsize=256)
+def calls_something(code: CodeType) -> bool:
+    return any(op.name.startswith("CALL") for op in all_operations(code))
+
+
+@functools.lru_cache(maxsize=256)
+def stores_into_something(code: CodeType) -> bool:
+    return any(
+        op.name in _EDITS or (op.name == "BINARY_OP" and op.value >= _FIRST_IN_PLACE)
+        for op in all_operations(code)
+    )
+
+
+def all_operations(code: CodeType) -> Iterator[Op]:
+    for op in operations(code)[0]:
+        yield from all_operations(op.value) if isinstance(op.value, CodeType) else [op]
 
 
 def use_of(function: Any, parameter: str | None) -> Use:
@@ -51,10 +117,17 @@ def _use_in(code: CodeType, parameter: str) -> Use:
         return Use()
     fields = [_field_at(ops, place) for ops, place in uses]
     attributes = [next(attributes_after(ops, place), None) for ops, place in uses]
-    return Use(
-        None if None in fields else tuple(sorted(set(filter(None, fields)))),
-        None if None in attributes else frozenset(filter(None, attributes)),
-    )
+    of_item = [
+        _field_at(ops, place + 1) if attribute else None
+        for (ops, place), attribute in zip(uses, attributes, strict=True)
+        if attribute in ("item", None)
+    ]
+    named_only = None if None in attributes else frozenset(filter(None, attributes))
+    return Use(_if_all_known(fields), named_only, _if_all_known(of_item))
+
+
+def _if_all_known(fields: list[str | None]) -> tuple[str, ...] | None:
+    return None if None in fields else tuple(sorted(set(filter(None, fields))))
 
 
 def _uses_of(code: CodeType, name: str) -> Iterator[tuple[list[Op], int]]:

@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
+import ast
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from flownb.errors import FlowError
+from flownb.errors import FlowError, RepeatError, say
+from flownb.graph.difference import difference
+from flownb.history import Standing, has_work_left, stored_whole_run
 from flownb.text.cell import Cell
+from flownb.text.namespace import Namespace
+from flownb.text.picking import is_dotted_name, only_picks_from_data
 
 if TYPE_CHECKING:
     from flownb.flow import Flow
     from flownb.notebook.browser import CellLink
     from flownb.run import Run
+
+Ask = Callable[[str, bool], bool | None]  # a question and its default; None if nobody can answer
 
 
 @dataclass(eq=False)
@@ -19,33 +27,59 @@ class Job:
     flow: Flow
     cell: Cell
     names: dict[str, Any]
-    # It outlasts a new text of the flow, and a message that is sent by hand.
-    last_whole_run: Run | None = None
     link: CellLink | None = None
+    waiting: Standing | None = None  # an unfinished stored run, in a kernel that has had no run
 
-    def catch_up(self) -> None:
-        run = self.flow.last
-        if run and run.record.entry is None:
-            self.last_whole_run = run
-
-    @property
-    def run_to_resume(self) -> Run | None:
-        self.catch_up()
-        whole = self.last_whole_run
-        return whole if _has_work_left(whole) else self.flow.last or whole
+    def look_for_a_stored_run(self) -> None:
+        flow = self.flow
+        stored = None if flow.history.whole or self.cell.serve else stored_whole_run(flow)
+        self.waiting = flow.history.standing(flow) if has_work_left(stored) else None
+        if stored and self.waiting and not self.cell.resume:
+            say(
+                f"A stored run waits, with {self.waiting.done}: {stored.name}. "
+                f"To go on: %flow resume {self.cell.name}"
+            )
 
     @property
     def can_resume(self) -> bool:
-        return _has_work_left(self.run_to_resume)
+        history = self.flow.history
+        return has_work_left(history.aside) or has_work_left(
+            history.whole or (self.waiting and self.waiting.progress)
+        )
+
+    def question(self) -> str | None:
+        """What to ask before a fresh start, if that would throw costly work away."""
+        cell, flow, whole = self.cell, self.flow, self.flow.history.whole
+        if (
+            cell.fresh
+            or cell.serve
+            or cell.limit is not None
+            or (whole and not has_work_left(whole))
+        ):
+            return None
+        last = flow.history.standing(flow) if whole else self.waiting
+        if last is None or not last.is_costly or last.has_mended_nothing:
+            return None
+        if difference(last.graph, flow.graph):
+            return None
+        stays_in_memory = cell.durable and whole is not None and not whole.record.is_durable
+        return (
+            "That run is not durable, nor will its resume be. " * stays_in_memory
+            + last.question(cell.name)
+        )
 
     def start(self) -> None:
         """Run from the start, or serve, as the cell's first line says."""
-        message = self.cell.message(self.names)
+        flow, message = self.flow, self.cell.message(self.names)
         with self.cell.numbering():
             if self.cell.serve:
-                self._serve()
-            else:
-                self.flow.run(message, limit=self.cell.limit, durable=self.cell.durable)
+                return self._serve()
+            if self.cell.limit is None and flow.history.whole is None:
+                flow.history.set_aside(flow)
+            run = flow.prepare(message, limit=self.cell.limit, durable=self.cell.durable)
+            flow.history.of_cells.add(run.id)
+            flow.execute(run)
+        return None
 
     def _serve(self) -> None:
         try:
@@ -53,22 +87,58 @@ class Job:
         except OSError as error:
             raise FlowError(f"{self.cell.name} cannot serve: {error}") from None
 
-    def resume(self) -> None:
-        run = self.run_to_resume
+    def resume_or_start(self, ask: Ask) -> None:
+        """``--resume``. A trial goes on only with a trial, and any other run only with its like."""
+        flow, cell = self.flow, self.cell
+        run, aside = flow.history.whole, flow.history.aside
+        if cell.limit is not None:
+            run = aside if aside and aside.record.limit == cell.limit else None
+        if run is None and (cell.limit is not None or stored_whole_run(flow) is None):
+            return self.start()
+        if run is not None and cell.durable and not run.record.is_durable:
+            raise FlowError(
+                f"{cell.name} cannot resume durably: its last run is only in memory. Take out "
+                "--durable to go on with it, or write --fresh for --resume to start a durable one."
+            )
+        return self._go_on(run, ask)
+
+    def resume(self, ask: Ask) -> None:
+        self._go_on(self.flow.history.to_resume(self.flow), ask)
+
+    def _go_on(self, run: Run | None, ask: Ask) -> None:
+        flow, message = self.flow, self._input_for(run)
+        if run is None and (stored := stored_whole_run(flow)):
+            flow.history.of_cells.add(stored.file.run_id)
         with self.cell.numbering():
-            self.flow.resume(run)
-        if run is not None and run.status == "ok":
+            try:
+                resumed = flow.go_on(run, message=message)
+            except RepeatError as error:
+                what = f"{self.cell.name}: {error.what}."
+                if (answer := ask(f"{what}\nResume all the same?", False)) is None:
+                    raise
+                if not answer:
+                    return
+                run = run if error.run is None or error.run.record.was_refused else error.run
+                resumed = flow.go_on(run, force=True, message=message)
+        if run is not None and run.status == "ok" and not resumed.has_done_work:
             print(f"Nothing was left to do. To start afresh: %flow run {self.cell.name}")
 
+    def _input_for(self, run: Run | None) -> tuple[Any, ...]:
+        """``--input`` is looked at again, as a loop's source is."""
+        text = self.cell.input
+        if text is None or (run and run.id not in self.flow.history.of_cells):
+            return ()
+        tree, namespace = ast.parse(text, mode="eval").body, Namespace(self.names)
+        is_defined = not is_dotted_name(tree) or namespace.knows(text.partition(".")[0].strip())
+        if is_defined and only_picks_from_data(tree, namespace):
+            return (self.cell.message(self.names),)
+        say(f"{self.cell.name}: going on with the input that it had.")
+        return ()
+
     def send(self, port: str, message: Any) -> Run:
-        self.catch_up()
         with self.cell.numbering():
             return self.flow.send(port, message)
 
     def stop_serving(self) -> None:
         if self.flow.server is not None:
             self.flow.server.stop()
-
-
-def _has_work_left(run: Run | None) -> bool:
-    return run is not None and run.status in ("partial", "failed", "cancelled")

@@ -52,14 +52,15 @@ def stored_runs(words: list[str], names: dict[str, Any]) -> Any:
 
 def cached_results(words: list[str], names: dict[str, Any]) -> Any:
     """The table of steps with cached results, or None after clearing."""
-    import pandas as pd
-
     from flownb.cache import COLUMNS, cached_steps
+    from flownb.tables.messages import table_of
 
     if not words:
         folders = [each.folder for each in names.values() if isinstance(each, Flow)]
         folders = list(dict.fromkeys([folder_of(script_of(names)), *folders]))
-        return pd.DataFrame([row for at in folders for row in cached_steps(at)], columns=COLUMNS)
+        return table_of([row for at in folders for row in cached_steps(at)]).reindex(
+            columns=COLUMNS
+        )
     match [word for word in words if word != "--failed"]:
         case ["clear", name, *step] if len(step) < 2 and "-" not in "".join([name, *step]):
             count = _clear(names, name, step[0] if step else None, "--failed" in words)

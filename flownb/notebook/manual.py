@@ -11,7 +11,7 @@ from flownb.text.cell import FLAGS, USAGE
 
 COMMANDS = {
     "run": "NAME: run it from the start, with the options of its cell.",
-    "resume": "NAME: run only what its last run left.",
+    "resume": "NAME [--force]: run only what its last run left, and what is new.",
     "show": "NAME: draw it, with its last run's tables.",
     "edit": "NAME: open it on a canvas. A new name starts an empty flow.",
     "stop": "NAME: stop serving it.",

@@ -68,10 +68,19 @@ class CanvasView:
         return self.job.can_resume
 
     def run(self) -> None:
-        self._press(self.job.start)
+        start = partial(self._press, self.job.start)
+        if question := self.job.question():
+            self.canvas.ask(question, {"Resume": self.resume, "Start fresh": start})
+        else:
+            start()
 
     def resume(self) -> None:
-        self._press(self.job.resume)
+        def ask(question: str, _: bool) -> bool:
+            anyway = partial(self._press, partial(self.job.resume, lambda *_: True))
+            self.canvas.ask(question, {"Resume": anyway, "Cancel": lambda: None})
+            return False
+
+        self._press(partial(self.job.resume, ask))
 
     def send(self, port: str, message: Any) -> None:
         self._press(partial(self.job.send, port, message))

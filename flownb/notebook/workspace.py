@@ -61,9 +61,10 @@ class Workspace:
             flow = Flow.parse(text, names, name=cell.name)
         link = CellLink(cell_id, heading, [source] if header else [])
         names[cell.name] = flow
-        job = self._jobs[cell.name] = Job(
-            flow, cell, names, earlier.run_to_resume if earlier else None, link
-        )
+        if earlier is not None:
+            flow.history = earlier.flow.history
+        job = self._jobs[cell.name] = Job(flow, cell, names, link)
+        job.look_for_a_stored_run()
         return job
 
     def job(self, name: str, *, create: bool = False) -> Job:
@@ -120,8 +121,6 @@ class Workspace:
         names = self._shell.user_ns
         self._jobs = {name: job for name, job in self._jobs.items() if names.get(name) is job.flow}
         self._close(lambda view: view.job not in self._jobs.values())
-        for job in self._jobs.values():
-            job.catch_up()
         for view in self.views:
             view.canvas.catch_up()
         if self._lookout and not self.views:

@@ -102,7 +102,7 @@ class ArrayIterator(_Loop):
         parallel: bool | int = _PARALLEL
         on_error: Literal["stop", "continue"] = _ON_ERROR
 
-    wraps_items = True
+    wraps_items = tells_position = True
 
     def unpack(self, message: Any, place: Any) -> tuple[Any, Any]:
         fields = dict(message) if isinstance(message, BaseModel) else message
@@ -142,6 +142,8 @@ class ArrayIterator(_Loop):
 @register
 class ArraySplit(ArrayIterator):
     """Sends `{context, item}` for each item in the `array` of `{context, array}`."""
+
+    tells_position = False
 
     @property
     def ports(self) -> Sequence[Port]:

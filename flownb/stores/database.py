@@ -7,7 +7,7 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -16,6 +16,7 @@ import xxhash
 
 BUSY_SECONDS = 30
 _CHECKSUM_BYTES = 8
+Fill = Callable[["Database"], None] | None
 
 
 class Kind(NamedTuple):
@@ -95,10 +96,8 @@ def sealed(data: bytes) -> bytes:
 class Database:
     """One connection, for any thread. A write has reached the system when its call returns."""
 
-    def __init__(
-        self, path: Path, kind: Kind, *, creates: bool = False, first: tuple[Any, ...] = ()
-    ) -> None:
-        """If it *creates* the tables, *first* is a statement, with values, to run with them."""
+    def __init__(self, path: Path, kind: Kind, *, creates: bool = False, fill: Fill = None) -> None:
+        """If it *creates* the tables, it calls *fill* in the same transaction."""
         self.path, self._kind = path, kind
         self._lock = threading.RLock()
         try:
@@ -110,7 +109,7 @@ class Database:
             raise explained(error, path, kind) from None
         self._execute = self._connection.cursor().execute
         try:
-            self._set_up(creates, first)
+            self._set_up(creates, fill)
         except BaseException:
             self.close()
             raise
@@ -120,7 +119,7 @@ class Database:
         if os.name == "posix" and self.path.stat().st_uid != os.geteuid():
             raise StoreError(f"the {self._kind.noun} {self.path} belongs to another user.")
 
-    def _set_up(self, creates: bool, first: tuple[Any, ...]) -> None:
+    def _set_up(self, creates: bool, fill: Fill) -> None:
         kind = self._kind
         ((self.version,),) = self.rows("PRAGMA user_version")
         if self.version > kind.format:
@@ -136,8 +135,8 @@ class Database:
             with self.transaction():
                 for statement in (*kind.schema, f"PRAGMA user_version = {kind.format}"):
                     self.write(statement)
-                if first:
-                    self.write(*first)
+                if fill is not None:
+                    fill(self)
             self.version = kind.format
         self.rows("PRAGMA synchronous = NORMAL")
         self.rows(f"PRAGMA wal_autocheckpoint = {kind.checkpoint_pages}")

@@ -17,6 +17,8 @@ from flownb.engine import (
     FunctionBinding,
     RemoteBinding,
     Structural,
+    Switch,
+    Transform,
     check_options,
 )
 from flownb.errors import DefinitionError, suggest
@@ -130,7 +132,9 @@ class Binder:
                 local: Binding = ComponentBinding(kind, args, kwargs, {})
                 binding = RemoteBinding(kind.name, args, kwargs, options)
             else:
-                local = binding = ComponentBinding(kind, args, kwargs, options)
+                local = binding = own = ComponentBinding(kind, args, kwargs, options)
+                if issubclass(kind, Switch | Transform):
+                    own.follow(self._functions_by_name(line, kind))
         elif is_remote and not self._is_users_function(line.callee):
             local = binding = RemoteBinding(line.stem, *self._arguments(line, None), options)
         else:
@@ -160,6 +164,19 @@ class Binder:
                 raise self._source.error(f"{keyword} is given twice", item.start)
             kwargs.update(named)
         return args, kwargs
+
+    def _functions_by_name(self, line: StepLine, kind: type[Component]) -> dict[str, Any]:
+        names, positions = self._namespace.names, iter(setting_names(kind))
+        given = {
+            item.keyword or next(positions, ""): item.text.strip()
+            for item in line.arguments.items
+            if not item.stars
+        }
+        return {
+            setting: functools.partial(names.get, text)
+            for setting, text in given.items()
+            if text in names and callable(names[text])
+        }
 
     def _is_users_function(self, callee: str) -> bool:
         try:

@@ -12,17 +12,21 @@ from typing import Any
 
 from flownb.errors import DefinitionError, FlowError, suggest
 
-USAGE = "%%flow NAME [--input EXPR] [--limit N] [--resume] [--no-run] [--durable] [--serve]"
+USAGE = (
+    "%%flow NAME [--input EXPR] [--limit N] [--resume | --fresh] [--no-run] [--durable] [--serve]"
+)
 FLAGS = {
     "--input": "A Python expression: the message that the first step gets.",
     "--limit": "A trial on the first N items of each outermost loop.",
-    "--resume": "Go on with NAME's last run. Options may have changed; steps and wires may not.",
+    "--resume": "Go on with NAME's last run, or else start one. Steps and wires may not differ.",
+    "--fresh": "Start from the beginning without asking, even if a costly run is unfinished.",
     "--no-run": "Define and draw the flow without running it.",
     "--durable": "Journal each finished step, so that the run survives a dead kernel.",
     "--serve": "Start the flow's triggers and return. Running the cell again replaces them.",
 }
 _CLASHES = {
     ("--resume", "--no-run"): "a resume is a run",
+    ("--resume", "--fresh"): "one keeps the last run's results, and the other does not",
     ("--serve", "--no-run"): "serving runs the flow",
     ("--serve", "--resume"): "each firing is a new run",
     ("--serve", "--input"): "the triggers send the messages",
@@ -47,6 +51,7 @@ class Cell:
     input: str | None = None  # a Python expression
     limit: int | None = None
     resume: bool = False
+    fresh: bool = False
     no_run: bool = False
     durable: bool = False
     serve: bool = False

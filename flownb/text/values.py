@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import inspect
 import linecache
 import types
@@ -14,6 +15,7 @@ from typing import Any
 from flownb.engine import Lazy
 from flownb.errors import DefinitionError
 from flownb.text.namespace import Namespace, undefined
+from flownb.text.picking import is_dotted_name, only_picks_from_data
 from flownb.text.source import Source
 from flownb.text.syntax import Argument
 
@@ -50,9 +52,8 @@ class Evaluator:
             return tree.value
         evaluate = self._compile(tree, argument)
         if lazy:
-            while isinstance(tree, ast.Attribute):
-                tree = tree.value
-            return Lazy(evaluate, argument.text, isinstance(tree, ast.Name))
+            repeats_no_work = functools.partial(only_picks_from_data, tree, self._namespace)
+            return Lazy(evaluate, argument.text, is_dotted_name(tree), repeats_no_work)
         try:
             value = evaluate()
             return {**value} if argument.stars == "**" else [*value] if argument.stars else value

@@ -49,7 +49,7 @@ def test_a_failure_ends_with_the_line_to_type_and_the_mended_function_is_used(ke
     assert error.rstrip().endswith("%flow resume job")
     kernel.run("def invert(n):\n    calls.append(n)\n    return n and 1 / n")
     kernel.run("%%flow job --resume\neach([1, 0, 2]):\n    invert with retry=2\ncollect")
-    assert kernel.value("(job.last.value, calls)") == ([1, 0, 0.5], [1, 0, 0, 2])
+    assert kernel.value("(job.last.value, calls)") == ([1, 0, 0.5], [1, 0, 2, 0])
 
 
 def test_one_interrupt_stops_an_awaited_run(kernel):

@@ -39,7 +39,7 @@ def test_an_item_restarts_at_the_first_step_of_its_body_with_the_mended_function
     flow = parse("each([1, 0, 2]):\n    first\n    second\ncollect", names)
     failure(flow.run)
     names["second"] = str
-    assert (flow.resume().value, names["first"].calls) == ([1.0, "0", "2"], [1, 0, 0, 2])
+    assert (flow.resume().value, names["first"].calls) == ([1.0, "0", "2"], [1, 0, 2, 0])
 
 
 def test_dropped_items_are_finished():
@@ -170,7 +170,7 @@ def test_a_generator_that_died_is_refused_until_it_is_made_again():
 )
 @pytest.mark.parametrize(
     ("now", "redone"),
-    [("axc", "x"), ("zbc", "zb"), ("abcd", "bd"), ("a", ""), ("bc", "bc"), ("cba", "cba")],
+    [("axc", "x"), ("zbc", "zb"), ("abcd", "db"), ("a", ""), ("bc", "b"), ("cba", "b")],
 )
 def test_a_changed_source_never_gets_another_inputs_result(kind, now, redone):
     step = Spy(lambda row: row["id"].upper(), bad=[{"id": "b"}])
@@ -190,7 +190,7 @@ def test_an_item_that_the_user_edited_is_run_again(size):
     done = run(LOOP, rows=rows, step=step, workers=1)
     step.mend()
     rows[-1]["n"] = -1
-    assert (done.resume().value[-1], step.calls) == (-1, [{"n": 1}, {"n": -1}])
+    assert (done.resume().value[-1], step.calls) == (-1, [{"n": -1}, {"n": 1}])
 
 
 @pytest.mark.parametrize("now", [np.zeros((1, 4)), np.zeros(4, int), np.zeros(8, "float32")])

@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 from tests.browser.canvas import SPY, Canvas
 from tests.browser.lab import Notebook, eventually
+from tests.notebook.test_running_again import ANY_WORK_IS_COSTLY
 
 pytestmark = pytest.mark.timeout(400)  # each wait has its own, shorter limit
 
@@ -122,7 +123,7 @@ def test_a_flow_is_built_run_stopped_and_resumed_by_mouse(open_notebook):
     expect(canvas.status).to_contain_text("Done · 5 items")
     expect(canvas.cell).to_contain_text("5 rows")
     assert notebook.evaluate("[calls, built.last.value]") == [
-        [0, 1, 2, 1, 3, 4],
+        [0, 1, 2, 3, 4, 1],
         [0, 10, 20, 30, 40],
     ]
     assert notebook.save().cells[1].source == text
@@ -290,3 +291,59 @@ def test_stop_works_where_clicks_arrive_on_a_subshell(open_notebook):
         expect(canvas.status).to_contain_text("Stopped")
         expect(canvas.cell).to_contain_text("%flow resume job")
     expect(canvas.cell).to_contain_text("beside")
+
+
+COSTLY = GATED.replace("%load_ext flownb", f"%load_ext flownb\n{ANY_WORK_IS_COSTLY}")
+
+
+def test_the_cell_and_the_canvas_ask_before_a_fresh_start(open_notebook, tmp_path):
+    notebook = open_notebook(COSTLY, "%%flow job\neach(numbers):\n    check\ncollect")
+    canvas = Canvas(notebook, 1)
+    notebook.run(0)
+    gates_of(notebook)(0, 1, 2, 3, 4)
+    notebook.evaluate("broken.update([2, 3])")
+    notebook.run(1)
+
+    notebook.start(1)
+    expect(canvas.cell.locator(".jp-Stdin")).to_contain_text("The last run of job has 1 of 5 items")
+    canvas.cell.screenshot(path=tmp_path / "in the cell.png")
+    canvas.cell.locator(".jp-Stdin-input").press("Enter")
+    notebook.finish()
+    assert notebook.evaluate("calls") == [0, 1, 2]
+
+    notebook.evaluate("broken.clear()")
+    canvas.press("run")
+    expect(canvas.root.locator(".flow-question")).to_contain_text("keep those results?")
+    canvas.cell.screenshot(path=tmp_path / "on the canvas.png")
+    canvas.press("yes")
+    expect(canvas.status).to_contain_text("Done · 5 items")
+    assert notebook.evaluate("calls.count(0)") == 1
+
+
+def test_after_a_double_click_on_stop_and_a_restart_the_run_waits_for_resume(
+    open_notebook, tmp_path
+):
+    cell = "%%flow waits --durable\neach(numbers):\n    check\ncollect"
+    notebook = open_notebook(GATED.replace("{1}", "set()"), cell)
+    canvas = Canvas(notebook, 1)
+    notebook.run(0)
+    gates_of(notebook)(0, 1, 2)
+    notebook.start(1)
+    expect(canvas.status).to_contain_text("3 of 5")
+    stop = canvas.button("stop").bounding_box()
+    canvas.cell.screenshot(path=tmp_path / "running.png")
+    canvas.press("stop")
+    expect(canvas.button("resume")).to_be_visible()
+    notebook.page.mouse.click(stop["x"] + stop["width"] / 2, stop["y"] + stop["height"] / 2)
+    notebook.wait_until_idle()
+    assert notebook.evaluate("[calls, waits.last.status]") == [[0, 1, 2], "cancelled"]
+
+    notebook.restart_kernel()
+    notebook.type(1, cell.replace("--durable", "--durable --no-run"))
+    notebook.run(0, 1)
+    expect(canvas.cell).to_contain_text("A stored run waits, with 3 of 5 items done")
+    canvas.cell.screenshot(path=tmp_path / "waiting.png")
+    gates_of(notebook)(3, 4)
+    canvas.press("resume")
+    expect(canvas.status).to_contain_text("Done · 5 items")
+    assert notebook.evaluate("[calls, waits.last.value]") == [[3, 4], [0, 10, 20, 30, 40]]

@@ -18,7 +18,7 @@ from pydantic import BaseModel
 import flownb
 from flownb.durable import stored_runs
 from flownb.durable.files import JOURNAL
-from flownb.durable.settings import digest_of_settings
+from flownb.engine import digest_of_settings
 from flownb.identity.values import digest, digest_of_format_1
 from flownb.steps import registry
 from flownb.stored import open_run
@@ -120,7 +120,7 @@ b -> join.b
 
 KEY_OF_THE_FAILED_CALL = {
     1: "e7ff237c9c63c0c1b87f5cadc0264604",
-    2: "71a5372ff8e52d481cab32613f16da4c",
+    2: "b861406bbc412c0001b64e535f1f2ae9",
 }
 
 

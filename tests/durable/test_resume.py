@@ -39,14 +39,41 @@ def test_with_no_run_to_resume_nothing_is_made(tmp_path):
     assert not (tmp_path / "flownb-home").exists()
 
 
-def test_it_takes_the_latest_unfinished_run_of_that_name():
-    step = Calls(bad=["old", "new", "other"])
+def test_it_takes_the_latest_run_of_that_name_in_this_folder(tmp_path, monkeypatch, capsys):
+    step = Calls(bad=["old", "new", "other", "elsewhere"])
     for name, message in [("job", "old"), ("job", "new"), ("else", "other")]:
         fails(parse("step", name, step=step.step).run, message=message, durable=True)
-    parse("step", step=step.step).run("fine", durable=True)
+    elsewhere = parse("step", step=step.step)
+    elsewhere.folder = tmp_path
+    fails(elsewhere.run, message="elsewhere", durable=True)
+    parse("step", step=step.step).run("a trial", durable=True, limit=1)
     step.mend()
-    assert [parse("step", step=step.step).resume().value for _ in range(2)] == ["new", "old"]
-    fails(parse("step", step=step.step).resume, "each of its stored runs has finished")
+    runs = [parse("step", step=step.step).resume() for _ in range(2)]
+    assert ([run.value for run in runs], step) == (["new", "new"], ["new"])
+    assert f"Resuming run {runs[0].id}, started " in capsys.readouterr().err
+
+
+def test_it_never_goes_behind_a_later_run_that_has_finished(tmp_path):
+    step, path, text = (
+        Calls(bad=["Monday"]),
+        tmp_path / "out.json",
+        "each:\n    step\n    write(path)",
+    )
+    fails(parse(text, step=step.step, path=path).run, message=["Monday"], durable=True)
+    parse(text, step=step.step, path=path).run(["Tuesday"], durable=True)
+    step.mend()
+    parse(text, step=step.step, path=path).resume()
+    assert (json.loads(path.read_text()), step) == (["Tuesday"], [])
+
+
+def test_a_files_records_are_matched_wherever_they_stand(tmp_path):
+    step, path, text = Calls(bad=[3]), tmp_path / "in.json", "each(read(path)):\n    step\ncollect"
+    path.write_text("[1, 2, 1, 3]")
+    fails(parse(text, step=step.step, path=path).run, durable=True)
+    path.write_text("[0, 3, 2, 1, 1, 1]")
+    step.mend()
+    assert parse(text, step=step.step, path=path).resume().value == [0, 3, 2, 1, 1, 1]
+    assert step == [0, 1, 3]
 
 
 def test_a_trial_resumes_as_a_trial():
@@ -103,7 +130,7 @@ def test_a_changed_outer_item_runs_its_inner_loop_again():
     assert calls == ["a1", "b1", "c1"]
 
 
-@pytest.mark.parametrize(("reads_parent", "again"), [(True, [1, 2, 3]), (False, [2, 3])])
+@pytest.mark.parametrize(("reads_parent", "again"), [(True, [1, 2, 3]), (False, [2])])
 def test_a_changed_parent_matters_only_to_a_step_that_read_it(reads_parent, again):
     text = "each(rows, on_error='continue'):\n    one\ncollect\neach:\n    two\ncollect"
     one, calls = Calls(bad=[2]), []
@@ -432,12 +459,12 @@ def test_a_half_read_iterator_goes_on(source, make):
     step = Calls(bad=[2, 4])
     flow = parse(f"each({source}):\n    step\ncollect", rows=make(range(6)), step=step.step)
     fails(flow.run, durable=True)
-    fails(flow.resume, "bad 2")
+    fails(flow.resume, "bad 4")
     step.bad.remove(2)
     fails(flow.resume, "bad 4")
     step.mend()
     assert flow.resume().value == list(range(6))
-    assert step == [4, 5]
+    assert step == [4]
 
 
 @pytest.mark.parametrize("source", ["rows", "map(abs, rows)"])
@@ -451,7 +478,7 @@ def test_a_half_read_iterator_whose_items_were_not_kept_must_be_made_again(sourc
     assert not path.exists()
     flow.names["rows"] = iter(range(5))
     flow.resume()
-    assert (json.loads(path.read_text()), step) == ([0, 1, 2, 3, 4], [2, 3, 4])
+    assert (json.loads(path.read_text()), step) == ([0, 1, 2, 3, 4], [3, 4, 2])
 
 
 def test_an_open_file_is_read_from_where_it_first_stood():
@@ -469,7 +496,7 @@ def test_a_step_may_hand_a_loop_something_lazy(give):
     step, text = Calls(bad=[1]), "give\neach:\n    step\ncollect"
     fails(parse(text, give=give, step=step.step).run, durable=True)
     step.mend()
-    assert (parse(text, give=give, step=step.step).resume().value, step) == ([0, 1, 2], [1, 2])
+    assert (parse(text, give=give, step=step.step).resume().value, step) == ([0, 1, 2], [2, 1])
 
 
 def test_a_file_as_the_input_is_read_again_and_a_mended_record_is_seen(tmp_path):

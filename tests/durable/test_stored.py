@@ -76,7 +76,7 @@ def test_an_opened_run_resumes_with_the_flow_or_just_its_functions():
     assert fails(open_run(run_id, {"job": flow}).resume, "bad 2").run is flow.last
     step.mend()
     assert open_run(run_id, {"step": step.step}).resume().value == [0, 1, 2, 3]
-    assert step == [2, 3]
+    assert sorted(step) == [1, 2, 3]
     assert open_run(run_id, {}).resume().errors.empty
 
 

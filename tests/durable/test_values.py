@@ -103,7 +103,7 @@ def test_any_item_can_be_edited_in_place(make, edit):
     names = {"rows": [make()], "step": lambda item: calls.append(edit(item))}
     fails(parse(text, **names, last=lambda _: 1 / 0).run, "ZeroDivision", durable=True)
     fails(parse(text, **names, last=lambda _: 1 / 0).resume, "ZeroDivision")
-    assert digest_of(names["rows"]) == digest_of([expected])
+    assert digest_of(names["rows"]) == digest_of([make()])
     names["rows"] = [make()]
     parse(text, **names, last=str).resume()
     assert (digest_of(names["rows"]), len(calls)) == (digest_of([expected]), 1)

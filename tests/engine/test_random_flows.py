@@ -12,7 +12,15 @@ from random import Random
 import pytest
 
 from flownb import Flow, FlowError
-from tests.engine.model import BrokenError, JoinedProgram, Program, interpret, random_loop, roll
+from tests.engine.model import (
+    BrokenError,
+    JoinedProgram,
+    Program,
+    interpret,
+    random_loop,
+    roll,
+    walk,
+)
 
 SEEDS = range(int(os.environ.get("FLOWNB_SEEDS", "150")))
 TOP = 12
@@ -195,3 +203,61 @@ def test_a_resumed_join_uses_each_message_once(seed):
     program = JoinedProgram(random, TOP, Trouble(random, failing=True), has_own_keys=True)
     run = run_to_the_end(*starter(program, WAYS[seed % 3]))
     assert results_of(run) == program.expected(never)
+
+
+def rearranged(items, random, new):
+    """Shuffled, with some dropped, some edited and some added."""
+    kept = [item for item in items if random.random() > 0.15]
+    kept = [f"m[{next(new)}]" if random.random() < 0.1 else item for item in kept]
+    kept += [f"m[{next(new)}]" for _ in range(random.randrange(3))]
+    return random.sample(kept, len(kept)) if random.random() < 0.8 else kept
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_items_and_arguments_may_change_between_a_stop_and_its_resume(seed, tmp_path):
+    random, new = Random(seed + 40_000), itertools.count(100)
+    has_batches, writes, way = seed % 2, seed % 5 == 0, WAYS[seed % 3]
+    loop = random_loop(random, itertools.count(), batches=has_batches)
+    for inner in loops_in(loop):
+        inner.on_error = "stop"
+    trouble, path = Trouble(random, failing=True), tmp_path / "out.json"
+    program = Program(loop, TOP, trouble)
+    rows, style = [{"text": f"m[{n}]"} for n in range(TOP)], {"end": "."}
+
+    def mark(row, style):
+        row["marks"] = row.get("marks", "") + style["end"]
+        return row["text"] + row["marks"]
+
+    head, body = program.text.replace("top()", "rows").split("\n", 1)
+    body = body.removesuffix("collect") + "    write(path)" if writes else body
+    names = {"rows": rows, "mark": mark, "style": style, "path": path}
+    flow, start = starter(program, way, f"{head}\n    mark(style)\n{body}", **names)
+    finished, changes = set(), itertools.count()
+
+    def change_things(run):
+        if not has_batches:
+            assert not [
+                call for call in trouble.calls if call[1].partition("]")[0] + "]" in finished
+            ]
+        trouble.calls.clear()
+        own = run.items.query(f"loop == '{loop.name}'")
+        finished.update(rows[n]["text"] for n in own["index"][own.status.isin(["ok", "dropped"])])
+        if next(changes) < 4:
+            old = {row["text"]: row for row in rows}
+            texts = rearranged(old, random, new)
+            rows[:] = [old[t] if t in old and random.random() < 0.7 else {"text": t} for t in texts]
+            if random.random() < 0.15:
+                style["end"] += "."
+                finished.clear()
+
+    run_to_the_end(flow, start, change_things)
+    for _ in range(4):
+        run = run_to_the_end(flow, flow.resume, change_things)
+    run = run_to_the_end(flow, flow.resume)
+    expected = [
+        each for row in rows for each in walk(loop.blocks[0], row["text"] + style["end"], never)
+    ]
+    results = json.loads(path.read_text()) if writes else run.value
+    # A batch that is kept keeps its members, wherever they now stand.
+    assert sorted(results) == sorted(expected) if has_batches else results == expected
+    assert {row["marks"] for row in rows} <= {style["end"]}

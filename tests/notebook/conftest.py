@@ -18,8 +18,23 @@ class Kernel:
         self.client.wait_for_ready(timeout=60)
         assert self.run("%load_ext flownb").status == "ok"
 
-    def start(self, code, cell=None):
-        content = {"code": code, "silent": False, "stop_on_error": False}
+    def answering(self, code, *answers):
+        """Run it as for a user who is there. Its outputs have the ``questions`` that it asked."""
+        request, questions = self.start(code, allow_stdin=True), []
+        for answer in answers:
+            questions.append(self.client.get_stdin_msg(timeout=60)["content"]["prompt"])
+            self.client.input(answer)
+        outputs = self.finish(request)
+        outputs.questions = questions
+        return outputs
+
+    def start(self, code, cell=None, allow_stdin=False):
+        content = {
+            "code": code,
+            "silent": False,
+            "stop_on_error": False,
+            "allow_stdin": allow_stdin,
+        }
         request = self.client.session.msg(
             "execute_request", content, metadata={"cellId": cell} if cell else {}
         )

@@ -100,7 +100,7 @@ def test_a_failure_shows_the_users_frames_and_ends_with_the_way_on(kernel):
 
     kernel.run("broken.clear()")
     assert "Outputs: 6 rows" in kernel.run("%flow resume job").tables["text/plain"]
-    assert kernel.value("calls") == [0, 1, 2, 3, 3, 4, 5]
+    assert kernel.value("calls") == [0, 1, 2, 3, 4, 5, 3]
 
 
 @pytest.mark.parametrize("going_on", ["%flow resume job", f"%%flow job --resume\n{LOOP}"])
@@ -117,7 +117,7 @@ def test_the_last_run_outlasts_mistakes_and_no_run(kernel, going_on):
     ):
         kernel.run(cell, "cell")
     assert kernel.run(going_on).status == "ok"
-    assert kernel.value("calls, job.last.value") == ([0, 1, 2, 3, 3, 4, 5], [0, 10, 20, 30, 40, 50])
+    assert kernel.value("calls, job.last.value") == ([0, 1, 2, 3, 4, 5, 3], [0, 10, 20, 30, 40, 50])
 
 
 def test_an_interrupt_ends_with_the_way_on(kernel):
@@ -339,7 +339,7 @@ def test_a_durable_run_is_listed_opened_resumed_by_name_and_deleted(kernel):
 
     kernel.run(f"%%flow job --no-run\n{LOOP}")
     assert "Outputs: 6 rows" in kernel.run("%flow resume job").tables["text/plain"]
-    assert kernel.value("calls") == [0, 1, 2, 3, 3, 4, 5]
+    assert kernel.value("calls") == [0, 1, 2, 3, 4, 5, 3]
 
     assert kernel.run("%flow runs delete --older-than 1").printed == "Deleted 0 runs.\n"
     assert kernel.run(f"%flow runs delete {run_id}").printed == "Deleted 1 run.\n"

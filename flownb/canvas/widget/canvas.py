@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from html import escape
@@ -17,6 +17,7 @@ from flownb.canvas.widget.board import Board, Page
 from flownb.canvas.widget.panels import build_panel
 from flownb.canvas.widget.parts import Parts, set_class, show
 from flownb.canvas.widget.protocols import FlowLike, Host, RunLike
+from flownb.canvas.widget.question import Question
 from flownb.canvas.widget.status import serving_line, status_line
 from flownb.canvas.widget.toolbar import Activity, Toolbar
 from flownb.engine import Snapshot
@@ -65,7 +66,9 @@ class FlowCanvas:
         self._problem = parts.html("", "flow-problem flow-hidden")
         self._offer = parts.html("", "flow-offer flow-hidden")
         self._panel = parts.box([], "flow-panel flow-column flow-hidden")
-        top = [parts.html(STYLE, "flow-hidden"), self._toolbar.widget, board.widget]
+        self._question = Question(parts)
+        top = [parts.html(STYLE, "flow-hidden"), self._toolbar.widget]
+        top += [self._question.widget, board.widget]
         below = [self._more, self._problem, self._offer, self._panel]
         self.widget = parts.box([*top, *below], "flow-live flow-column")
         self.refresh()
@@ -128,6 +131,7 @@ class FlowCanvas:
         self._drawn_at = 0.0  # so that the first step draws the first frame
         try:
             self.say("")
+            self._question.close()
             self._follow(True)
             yield
         finally:
@@ -167,6 +171,7 @@ class FlowCanvas:
             self.say(f"Not changed: {error.reason}")
             return False
         self.say("")
+        self._question.close()
         self.catch_up()
         self._host.edited()
         return True
@@ -177,6 +182,9 @@ class FlowCanvas:
     def say(self, problem: str) -> None:
         self._problem.value = escape(mask_text(problem))
         show(self._problem, bool(problem))
+
+    def ask(self, question: str, answers: Mapping[str, Callable[[], object]]) -> None:
+        self._question.ask(question, answers)
 
     def offer(self, reason: str = "", text: str = "") -> None:
         """Offer the edited cell's *text* to copy. With no *text*, take the offer back."""

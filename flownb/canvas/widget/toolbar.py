@@ -33,7 +33,8 @@ class Toolbar:
         }
         self.status = parts.html("", "flow-status flow-gap")
         buttons = list(self._buttons.values())
-        self.widget = parts.box([*buttons[:3], self.status, *buttons[3:]], "flow-row flow-toolbar")
+        # Stop is away from Run and Resume, so that a double click on it cannot land on them.
+        self.widget = parts.box([*buttons[:2], self.status, *buttons[2:]], "flow-row flow-toolbar")
 
     def offer(
         self, flow: FlowLike, activity: Activity, *, can_resume: bool, can_interrupt: bool

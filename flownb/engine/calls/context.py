@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass
+from time import perf_counter
 from typing import Any, Protocol, TypeVar
 
 from flownb.engine.calls.signals import Emit
@@ -34,6 +35,8 @@ class Where(Protocol):
     def parent(self) -> Any: ...
     @property
     def run_id(self) -> str: ...
+    @property
+    def shared(self) -> Container[int]: ...
     def key_of(self, visit: int) -> str: ...
     def begin_split(self) -> Callable[[], None] | None: ...
 
@@ -50,6 +53,7 @@ class Place:
     source: str | None = None
     key: str = ""
     has_enough = False
+    shared = ()
 
     def key_of(self, visit: int) -> str:
         return self.key
@@ -61,13 +65,14 @@ class Place:
 class Tools:
     """All that an option has of its run. Calls are shared by runs, so they keep nothing else."""
 
-    __slots__ = ("_own", "listener", "memories", "once", "stop", "tally", "workers")
+    __slots__ = ("_own", "listener", "memories", "once", "sent_place", "stop", "tally", "workers")
 
     def __init__(self, stop: Stop, workers: Workers, tally: Tally) -> None:
         self.stop, self.workers, self.tally = stop, workers, tally
         self.once: dict[str, Any] = defaultdict(dict)  # each step's outcomes, through all resumes
         self.memories: dict[tuple[str, str, str], Any] = {}  # by option, step and port
         self.listener: Callable[[str, int, Any, dict[str, Any]], None] | None = None
+        self.sent_place: set[int] = set()  # the steps whose module was told where their items are
         self._own: dict[Any, Any] = {}
 
     @classmethod
@@ -98,6 +103,8 @@ class Context:
     expired = False  # this try has timed out
     passing: Failure | None = None  # a downstream failure on its way up through the step
     origin: Context | None = None
+    downstream = 0.0  # the seconds that it has spent sending
+    stand_ins: Mapping[int, Any] = {}  # the copies that this try works on, by their originals' ids
     place_was_sent = False  # to a module, whose step may have read any of it
 
     def __init__(self, at: Where, step: int, visit: int, outlet: Outlet, tools: Tools) -> None:
@@ -122,7 +129,8 @@ class Context:
     @property
     def item(self) -> Any:
         """The innermost loop's item."""
-        return self.at.item
+        item = self.at.item
+        return self.stand_ins.get(id(item), item)
 
     @property
     def parent(self) -> Any:
@@ -169,7 +177,11 @@ class Context:
             raise Cancelled
         if port != "_control":
             self.sent += 1
-        return self.outlet(port, value, self.at)
+        started = perf_counter()
+        try:
+            return self.outlet(port, value, self.at)
+        finally:
+            self.downstream += perf_counter() - started
 
     def through(self, send: Callable[[str, Any], Any]) -> Context:
         """A context for the same work, whose messages go to *send*."""
@@ -179,6 +191,7 @@ class Context:
 
         inner = Context(self.at, self.step, self.visit, outlet, self.tools)
         inner.source, inner.attempt, inner.origin = self.source, self.attempt, self
+        inner.stand_ins = self.stand_ins
         return inner
 
     def noting(self, sent: list[Emit], copy: Callable[[Any], Any] = lambda same: same) -> Context:
@@ -192,6 +205,7 @@ class Context:
 
     def note_place_was_sent(self) -> None:
         self.place_was_sent = True
+        self.tools.sent_place.add(self.step)
         if self.origin is not None:
             self.origin.note_place_was_sent()
 

@@ -16,6 +16,8 @@ from flownb.engine.concurrency.fibers import in_fiber
 from flownb.engine.concurrency.waiting import Cancelled
 from flownb.engine.concurrency.workers import Workers
 from flownb.engine.record.failure import Failed
+from flownb.engine.values.reuse import Distinct
+from flownb.identity.values import IMMUTABLE
 
 CALLS_USERS_CODE = True
 
@@ -109,7 +111,7 @@ def awaiting(call: Call) -> Call:
 
 def splitting(call: Call) -> Call:
     def split(message: Any, ctx: Context) -> Any:
-        parts = call(message, ctx)
+        parts = own = call(message, ctx)
         if isinstance(parts, AsyncGeneratorType):
             parts = _iterate_async(parts, ctx.tools.workers)
         elif not isinstance(parts, Iterator):  # a decorator has made something else of it
@@ -118,17 +120,23 @@ def splitting(call: Call) -> Call:
         end_part = at.begin_split()
         if at.has_enough:
             at.has_enough = False
+        distinct = None
         try:
             for part in parts:
-                if type(part) is not Emit:
-                    ctx.send("out", part)
-                elif part is not DROP:
-                    ctx.send(part.port, part.value)
+                port, value = (part.port, part.value) if type(part) is Emit else ("out", part)
+                if type(value) not in IMMUTABLE:
+                    value = (distinct := distinct or Distinct(own)).of(value)
+                if part is not DROP:
+                    ctx.send(port, value)
+                if distinct:
+                    distinct.before_next()
                 if end_part:
                     end_part()
                 if at.has_enough:
                     break
         finally:
+            if distinct:
+                distinct.at_the_end()
             if hasattr(parts, "close"):
                 parts.close()
         return NOTHING if ctx.sent else DROP

@@ -34,6 +34,7 @@ class Binding:
     splits = False
     takes_any_port = False  # its ports are known only to a remote worker
     pace: Pace | None = None  # of its rate=, shared by runs that overlap
+    has_functions = False  # that `refresh` looks up
     revision = 0  # goes up whenever the step must be compiled again
     ports: tuple[Port, ...]
     options: Mapping[str, Any]
@@ -65,6 +66,7 @@ class Binding:
 class FunctionBinding(Binding):
     """A user's callable. *look_up* finds it by name, and raises if the name is gone."""
 
+    has_functions = True
     function: Any = None
     _code: CodeType | None = None
     core: Callable[..., Any] | None
@@ -168,6 +170,8 @@ class RemoteBinding(Binding):
 class ComponentBinding(Binding):
     """One instance of a component."""
 
+    _look_ups: Mapping[str, Callable[[], Any]] = {}
+
     def __init__(
         self,
         kind: type[Component],
@@ -195,6 +199,15 @@ class ComponentBinding(Binding):
             _check_cache(self.options, setting)
         self.ports = self.current_ports()
         self.splits = self.component.splits
+
+    def follow(self, look_ups: Mapping[str, Callable[[], Any]]) -> None:
+        """These settings are functions that were given by name, as in ``where(is_late)``."""
+        self._look_ups, self.has_functions = look_ups, bool(look_ups)
+
+    def refresh(self) -> None:
+        found = {name: look_up() for name, look_up in self._look_ups.items()}
+        if any(callable(each) and each != self._values[name] for name, each in found.items()):
+            self.configure({name: each for name, each in found.items() if callable(each)})
 
     def current_ports(self) -> tuple[Port, ...]:
         ports = list(self.component.ports)

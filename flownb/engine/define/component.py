@@ -33,7 +33,8 @@ class Lazy:
 
     evaluate: Callable[[], Any]
     text: str
-    is_name: bool  # a bare or dotted name, so evaluating it again repeats no work
+    is_name: bool  # bare or dotted
+    repeats_no_work: Callable[[], bool]  # if it is evaluated again now
 
 
 class Component:
@@ -120,6 +121,7 @@ class Looping(Structural):
     stops = True
     lazy: Lazy | None = None  # its source, where that does not come from the message
     wraps_items = False
+    tells_position = False  # in the messages that it wraps them in
 
     def unpack(self, message: Any, place: Any) -> tuple[Any, Any]:
         """The source, and a context that all its items share."""

@@ -8,7 +8,7 @@ from typing import Any
 from flownb.engine.calls.context import Context
 from flownb.engine.calls.readers import Reader
 from flownb.engine.options.remember import Emitted, Entry, Memory, Outcome
-from flownb.engine.values import private_copy
+from flownb.engine.values.copies import private_copy
 from flownb.identity.keys import hashable_key
 
 

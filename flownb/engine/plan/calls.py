@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import dis
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from types import CodeType, CoroutineType, FunctionType
+from types import CoroutineType, FunctionType
 from typing import Any
 
 from flownb.engine.calls.context import Call, Context
@@ -20,13 +19,17 @@ from flownb.engine.concurrency.fibers import in_fiber
 from flownb.engine.concurrency.waiting import Permits
 from flownb.engine.define.binding import Binding, ComponentBinding, FunctionBinding
 from flownb.engine.define.component import Component, Switch, Transform
+from flownb.engine.define.editing import reads_its_item, work_may_edit
+from flownb.engine.options.clock import clocked
 from flownb.engine.options.once import Once
 from flownb.engine.options.rate import Pace, with_rate
 from flownb.engine.options.remember import Memory, remembering
 from flownb.engine.options.retry import with_retry
 from flownb.engine.options.shaping import with_into, with_map, with_schema
 from flownb.engine.options.timeout import with_async_timeout, with_timeout
+from flownb.engine.options.undo import on_a_copy, undone_if_it_fails
 from flownb.graph.model import Step
+from flownb.identity.parameters import calls_something
 
 CALLS_USERS_CODE = True
 # Among async steps, quick blocking calls share a few threads. A slow one gives up its turn.
@@ -59,6 +62,7 @@ class StepCall:
     one_try: Call  # without the options that are outside `retry`
     plain: Plain | None = None  # of the message alone, if it needs no context
     contextual: Call | None = None  # the user's function itself, if it takes one
+    elsewhere: Call | None = None  # on its executor
     prepare: Plain | None = None  # its `map` and its validation, if they need no context
 
 
@@ -84,14 +88,18 @@ def build_call(
     among_async: bool = False,
     placed: Call | None = None,
     remember: Callable[[Call, bool], Call] | None = None,
+    undoes: bool = False,
 ) -> StepCall:
     """From the outside in: into, map, validation, *remember*, once, cache, retry and one try.
 
-    *placed* is the work of a step on a module. *remember* is told whether the step emits.
+    *placed* is the work of a step on a module. *remember* is told whether the step emits. If
+    it *undoes*, a call that fails leaves no edits, as a try that is repeated never does.
     """
     options = step.binding.options
     own = OwnWork(placed, emits=True, may_block=False) if placed else _own_work(step, port)
-    call = one_try = _one_try(own, step, among_async)
+    elsewhere = _on_its_executor(own, step)
+    undoes = undoes or "retry" in options
+    call = one_try = _one_try(own, elsewhere, step, among_async, undoes=undoes)
     if "retry" in options:
         call = with_retry(call, options["retry"])
     if "cache" in options:
@@ -100,7 +108,9 @@ def build_call(
         call = remembering(call, _memory_of("once", step, port), emits=own.emits)
     checks = [options["schema"].check] if "schema" in options else []
     checks += [validator_for(own.schema).check] if own.schema is not None else []
-    is_bare = call is own.call and "into" not in options
+    is_off_the_loop = among_async and own.may_block and not is_async(step.binding)
+    is_undone = undoes and work_may_edit(step.binding)
+    is_bare = options.keys() <= {"map", "schema", "keep"} and not (is_off_the_loop or is_undone)
     if remember is not None:
         call = remember(call, own.emits)
     for check in reversed(checks):
@@ -109,7 +119,7 @@ def build_call(
         call = with_map(call, options["map"])
     if "into" in options:
         call = with_into(call, options["into"], emits=own.emits)
-    built = StepCall(call, own, one_try, prepare=_preparing(options, checks))
+    built = StepCall(call, own, one_try, elsewhere=elsewhere, prepare=_preparing(options, checks))
     if is_bare and built.prepare is not None:
         plain = own.work.plain() if own.work else None
         built.plain = plain and _in_turn([built.prepare, plain])
@@ -146,21 +156,33 @@ def _in_turn(functions: Sequence[Plain]) -> Plain:
     return lambda message: then(first(message))
 
 
-def _one_try(own: OwnWork, step: Step, among_async: bool) -> Call:
-    binding, options = step.binding, step.binding.options
-    call, blocks, seconds = own.call, own.may_block, options.get("timeout")
-    executor = options.get("executor") if own.work else None
-    if executor is not None and own.work:
-        from flownb.engine.options.executor import InProcess, on_executor
+def _on_its_executor(own: OwnWork, step: Step) -> Call | None:
+    options = step.binding.options
+    if "executor" not in options or own.work is None:
+        return None
+    from flownb.engine.options.executor import InProcess, on_executor
 
-        if blocks := executor == "process":
-            call, seconds = InProcess(own.work, step.name, seconds), None
-        else:
-            call = on_executor(own.work, executor)
+    if options["executor"] == "process":
+        return InProcess(own.work, step.name, options.get("timeout"))
+    return on_executor(own.work, options["executor"])
+
+
+def _one_try(
+    own: OwnWork, elsewhere: Call | None, step: Step, among_async: bool, *, undoes: bool
+) -> Call:
+    """If it *undoes*, a try that fails leaves no edits."""
+    binding, options = step.binding, step.binding.options
+    call, blocks, seconds = elsewhere or own.call, own.may_block, options.get("timeout")
+    if elsewhere is not None and (blocks := options["executor"] == "process"):
+        seconds = None
     awaits = is_async(binding)
     if seconds is not None:
         limit = with_async_timeout if awaits else with_timeout
-        call = limit(call, seconds, step.name, sees_context=own.emits or executor is not None)
+        call = limit(call, seconds, step.name, sees_context=own.emits or elsewhere is not None)
+    if (undoes or seconds is not None) and work_may_edit(binding):
+        guard = undone_if_it_fails if seconds is None or awaits else on_a_copy
+        call = guard(call, sees_item=reads_its_item(binding))
+    call = clocked(call)
     if among_async and blocks and not awaits:
         call = _off_the_event_loop(call)
     if "rate" in options:
@@ -260,10 +282,8 @@ def _reader_shape(reader: Reader) -> Shape:
 
 def _may_call(function: Any) -> bool:
     """A function that calls nothing, such as ``lambda n: n > 0``, is taken not to block."""
-    return type(function) is not FunctionType or _calls(function.__code__)
-
-
-@functools.lru_cache(maxsize=256)
-def _calls(code: CodeType) -> bool:
-    calls = (instruction.opname.startswith("CALL") for instruction in dis.get_instructions(code))
-    return bool(code.co_flags & inspect.CO_COROUTINE) or any(calls)
+    if type(function) is not FunctionType:
+        return True
+    return bool(function.__code__.co_flags & inspect.CO_COROUTINE) or calls_something(
+        function.__code__
+    )

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from time import monotonic
+from time import monotonic, perf_counter
 from typing import Any, Literal
 
 from flownb.engine.calls.signals import DROP, STEERING
@@ -24,7 +24,7 @@ from flownb.engine.record.status import DROPPED, OK
 from flownb.engine.run import unfusing
 from flownb.engine.run.bundles import BundledStep
 from flownb.engine.run.item import ItemRun
-from flownb.engine.run.step import Fused, WiredStep
+from flownb.engine.run.step import QUICK_ITEMS, QUICK_SECONDS, Fused, WiredStep
 from flownb.graph.model import Wire
 
 # Each branch of a route has its own copy of what follows, and is indented one level more.
@@ -39,11 +39,14 @@ _FIXED_NAMES = {
     "OptionsContext": unfusing.OptionsContext,
     "holds": unfusing.holds,
     "monotonic": monotonic,
+    "clock": perf_counter,
     "put_into": put_into,
     "row_for": row_for,
 }
 _PASSED, _TOOK = ("received", "finished", "sent"), ("received", "finished")
 _BUNDLED_OPTIONS = {"executor", "timeout", "retry", "map", "schema", "into", "keep"}
+
+_TIMING = "#t "  # starts a line that only the timed form of a function has
 
 Lines = list[str]
 
@@ -105,6 +108,7 @@ class _Code:
         self._setup: Lines = []
         self._counted: set[int] = set()
         self._steps: list[int] = []
+        self._calling: list[int] = []
         self._on_the_way: list[WiredStep] = []
         self._switches = 0
         self.bundled: list[BundledStep] = []
@@ -112,9 +116,14 @@ class _Code:
     def for_loop(self, loop: WiredStep, wraps_items: bool) -> Fused:
         sent = self._leg(loop, ("sent",), None)
         body = self._from_port(loop, "out", "m" if wraps_items else "item", sent)
+        quick = f"quick[{loop.number}]"
+        self._setup.append(f"{_TIMING}quick, last = run.tally.quick, clock()")
         return self._function(
             "feed, loop",
             "for index, item in feed:",
+            f"    {_TIMING}took = -last + (last := clock())",
+            f"    {_TIMING}{quick} = {quick} + 1 if took < {QUICK_SECONDS} else 0",
+            f"    {_TIMING}if {quick} > {QUICK_ITEMS}: entry = index, item; break",
             "    if loop.attention: entry = index, item; break",
             *(["    m = loop.envelope(index, item)"] if wraps_items else []),
             *_indent(body),
@@ -133,7 +142,7 @@ class _Code:
         lines += ["stop = run.stop"] if any("stop." in line for line in body) else []
         if self._kind != "group":
             lines.append("status, outputs = loop.record.status, loop.record.outputs")
-        lines += ["entry = None", *self._setup]
+        lines += [f"{_TIMING}seconds = run.tally.seconds", "entry = None", *self._setup]
         if self._careful:
             lines += body
         else:  # it is sure to return, so it may count in local names until then
@@ -141,8 +150,17 @@ class _Code:
             lines += ["try:", *_indent(list(body)), "finally:"]
             lines += [f"    counts[{leg}] += n{leg}" for leg in self._counted]
         lines.append("return entry")
-        make = _compile(parameters, "\n".join(_indent(_indent(lines))), len(self._bound))
-        return Fused(make(*self._bound), frozenset(self._steps))
+        source, steps = "\n".join(_indent(_indent(lines))), frozenset(self._steps)
+
+        def function(source: str) -> Any:
+            return _compile(parameters, source, len(self._bound))(*self._bound)
+
+        if not self._calling:
+            return Fused(function(source), steps)
+        timed = function(source.replace(_TIMING, ""))
+        if self._kind != "items":
+            return Fused(timed, steps)
+        return Fused(function(source), steps, timed, self._calling)
 
     # Parts
 
@@ -173,14 +191,28 @@ class _Code:
         leave = self._bind(functools.partial(helper, step, leg))
         return [f"{leave}(loop, index, item, {', '.join(more)})", self._next]
 
-    def _attempt(self, statements: Lines, step: WiredStep, message: str, leg: int) -> Lines:
+    def _timing(self, step: WiredStep, less: str = "") -> tuple[Lines, Lines, Lines]:
+        """The lines for before a call that has no clock of its own, its error, and its return."""
+        if not self._wiring.calls[step.name].own.may_block:
+            return [], [], []
+        self._calling.append(step.number)
+        took = f"{_TIMING}t = clock() - t{less}; "
+        wasted = f"{took}run.tally.wasted[{step.number}] += t"
+        return [f"{_TIMING}t = clock()"], [wasted], [f"{took}seconds[{step.number}] += t"]
+
+    def _attempt(
+        self, statements: Lines, step: WiredStep, message: str, leg: int, *, timed: bool = False
+    ) -> Lines:
+        before, failed, returned = self._timing(step) if timed else ([], [], [])
         is_simple = self._kind != "group" and "error" not in step.outlets
         fail = unfusing.fail_item if is_simple else unfusing.fail_step
         return [
+            *before,
             "try:",
             *_indent(statements),
             "except Exception as error:",
-            *_indent(self._leave(leg, fail, step, message, "error")),
+            *_indent(failed + self._leave(leg, fail, step, message, "error")),
+            *returned,
             *(["if stop.abandoned: return None"] if self._careful else []),
         ]
 
@@ -263,7 +295,8 @@ class _Code:
             ctx = self._local(f"OptionsContext(loop, {step.number})")
             call = [f"{ctx}.index = index; {ctx}.item = item"]
             call += [f"{result} = {self._bind(built.call)}({message}, {ctx})"]
-        return self._attempt(call, step, message, leg) + self._result(step, message, result, leg)
+        attempt = self._attempt(call, step, message, leg, timed=built.plain is not None)
+        return attempt + self._result(step, message, result, leg)
 
     def _result(self, step: WiredStep, message: str, result: str, leg: int) -> Lines:
         steer = [
@@ -287,15 +320,21 @@ class _Code:
             return None
         sender = self._bind(self._on_the_way[-1].name)
         home, tools = self._local(f"loop, {self._bind(step)}, {sender}"), self._local("run.tools")
+        before, failed, returned = (
+            self._timing(step, " - ctx.downstream") if built.contextual else ([], [], [])
+        )
         return [
+            *before,
             f"ctx = ItemContext(); ctx.home = {home}; ctx.tools = {tools}",
             "ctx.index = index; ctx.item = item",
             "try:",
             f"    {result} = {self._bind(built.contextual or built.call)}({message}, ctx)",
             "except BaseException as error:",  # what it emitted may have been deferred
+            *_indent(failed),
             f"    {self._count(leg)}",
             f"    ctx.conclude({message}, None, error)",
             "    continue",
+            *returned,
             f"if ctx.has_emitted or stop.requested or type({result}) in STEERING:",
             "    if stop.abandoned: return None",
             f"    {self._count(leg)}",
@@ -310,7 +349,7 @@ class _Code:
         for number, (test, port) in enumerate(switch.cases):
             verdict = f"v = {self._bind(test.function)}({message})"
             plain_bool = "if v is not False and v is not True: v = holds(v, run.tools)"
-            lines += self._attempt([verdict, plain_bool], step, message, leg)
+            lines += self._attempt([verdict, plain_bool], step, message, leg, timed=True)
             onward = self._from_port(step, port, message, passed)
             if switch.otherwise is None and number == len(switch.cases) - 1:
                 return [*lines, "if not v:", *_indent(self._drop(step, leg)), *onward]
@@ -345,7 +384,7 @@ class _Code:
             *_indent(after._result(step, "m", "result", leg)),
         )
         self.bundled[place] = BundledStep(
-            built.one_try.call_each,  # type: ignore[attr-defined]
+            functools.partial(unfusing.call_each, built.elsewhere, step.number),
             go_on.run,
             functools.partial(unfusing.go_on_from_call, step, built.one_try, leg),
             is_first=len(self._on_the_way) == 1,

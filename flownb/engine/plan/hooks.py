@@ -33,11 +33,8 @@ def attach(
     run.tools.listener = listener
     if journal is not None:
         journal.begin(top)
-        hooks.delivered, hooks.claim, hooks.source = (
-            journal.delivered,
-            journal.claim,
-            journal.source,
-        )
+        hooks.delivered, hooks.claim = journal.delivered, journal.claim
+        hooks.source, hooks.meet, hooks.feed = journal.source, journal.meet, journal.feed
         for (name, port), (call, emits) in wiring.to_store.items():
             if name in reached:
                 hooks.stored[name, port] = journal.wrap_work(steps[name], call, emits)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from flownb.engine.concurrency.stack import StackRoom
-from flownb.engine.define.binding import FunctionBinding
+from flownb.engine.define.arguments import has_changing_arguments
 from flownb.engine.plan.fused import fuse
 from flownb.engine.plan.wiring import Mode, Wiring
 from flownb.engine.run.item import ItemRun, Send, leave
@@ -48,6 +48,15 @@ class Plan:
             graph.numbers[name]: (name, _quick_seconds(graph.steps[name]))
             for name in self.wiring.calls
         }
+        steps, editing = graph.steps.values(), self.wiring.editing
+        self.with_changing_arguments = [
+            step for step in steps if step.role == "step" and has_changing_arguments(step.binding)
+        ]
+        self.edited_elsewhere = [  # the outermost loops whose items other steps may edit
+            loop
+            for loop in graph.loops
+            if graph.scopes[loop] is None and any(loop not in graph.enclosing(at) for at in editing)
+        ]
         self._starts: dict[tuple[str, str] | None, Start] = {}
 
     def start(self, entry: tuple[str, str] | None) -> Start:
@@ -75,9 +84,7 @@ class Plans:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self._bindings = [step.binding for step in graph.steps.values()]
-        self._functions = [
-            step for step in graph.steps.values() if isinstance(step.binding, FunctionBinding)
-        ]
+        self._functions = [step for step in graph.steps.values() if step.binding.has_functions]
         self._revisions: list[int] | None = None
         self._plans: dict[tuple[bool, ...], Plan] = {}
         self.options: set[str] = set()  # those that any step has

@@ -16,6 +16,7 @@ from flownb.engine.calls.work import passing_failures_up, unchanged
 from flownb.engine.define.binding import ComponentBinding
 from flownb.engine.define.collector import Collector
 from flownb.engine.define.component import Looping, Structural, Writer
+from flownb.engine.define.editing import editing_steps
 from flownb.engine.plan.calls import StepCall, build_call, is_async
 from flownb.engine.record.results import is_exit, is_output
 from flownb.engine.run import wires
@@ -27,6 +28,7 @@ from flownb.engine.run.loop import Loop
 from flownb.engine.run.state import InPort
 from flownb.engine.run.step import WiredStep
 from flownb.engine.run.writing import WritingStep
+from flownb.engine.sources.base import Reading
 from flownb.graph.model import CONTROL_PORT, Graph, Step, Wire
 
 
@@ -50,6 +52,7 @@ class Wiring:
         self._writer_names = [
             name for name, step in graph.steps.items() if isinstance(component_of(step), Writer)
         ]
+        self.editing = editing_steps(graph)
         self.calls: dict[str, StepCall] = {}  # for the first in-port
         self.loops: dict[str, Loop] = {}
         self.collectors: dict[str, CollectingStep] = {}
@@ -70,9 +73,13 @@ class Wiring:
         """Steps outside loops are remembered, unless they only stream to a file."""
         if self.graph.scopes[step] is not None or self.mode.is_durable:
             return False
-        if not self._writer_names:
+        graph = self.graph
+        if not self._writer_names or not any(
+            graph.steps[at].splits and graph.scopes[at] is None
+            for at in (step, *graph.upstream(step))
+        ):
             return True
-        after = self.graph.downstream(step)
+        after = graph.downstream(step)
         return after.isdisjoint(self._writer_names) or not after.isdisjoint(self.graph.loops)
 
     def _receivers_of(self, name: str) -> Mapping[str, Send]:
@@ -101,7 +108,7 @@ class Wiring:
     # Steps that call something
 
     def _calling(self, step: Step, wired: WiredStep, port: str) -> Send:
-        place = step.name, port
+        place, edits = (step.name, port), step.name in self.editing
 
         def stored(call: Call, emits: bool) -> Call:
             self.to_store[place] = call, emits
@@ -110,20 +117,22 @@ class Wiring:
         def remembered(call: Call, emits: bool) -> Call:
             def through_memo(message: Any, ctx: Context) -> Any:
                 at = _item_of(ctx)
-                return at.loop.run.memo.call(step.name, at.path, call, emits, message, ctx)
+                return at.loop.run.memo.call(step.name, at.path, call, emits, edits, message, ctx)
 
             return through_memo
 
         remember = stored if self.mode.is_durable else self.remembers(step.name) and remembered
+        is_outside_the_memo = self.mode.is_durable and self.graph.scopes[step.name] is None
         built = build_call(
             step,
             port,
             among_async=bool(self.awaiting),
             placed=self._placed(place) if "module" in step.binding.options else None,
             remember=remember or None,
+            undoes=is_outside_the_memo or bool(self.graph.wires_from(step.name, "error")),
         )
         self.calls.setdefault(step.name, built)
-        if remember is remembered and built.prepare is unchanged:
+        if remember is remembered and built.prepare is unchanged and not edits:
             return wired.receiver(built.call, built.plain, remembers=True)
         return wired.receiver(built.call, None if remember else built.plain)
 
@@ -174,19 +183,28 @@ class Wiring:
 
     def _loop(self, wired: WiredStep, kind: Looping) -> Loop:
         graph, name = self.graph, wired.name
+        after = graph.downstream(name)
+        reading = Reading(
+            kind.lazy.text if kind.lazy else "",
+            None,
+            keeps_inputs=not any(name in graph.enclosing(end) for end in self._writer_names),
+            inner=graph.scopes[name] is not None,
+            may_edit=not self.editing.isdisjoint({name, *after}),
+        )
+        inside = {step for step in after if name in graph.enclosing(step)}
+        beyond = {target for step in (name, *inside) for target in graph.followers[step]}
         loop = Loop(
             wired,
             kind,
-            is_inner=graph.scopes[name] is not None,
-            keeps_inputs=not any(name in graph.enclosing(end) for end in self._writer_names),
-            awaits=any(name in graph.enclosing(step) for step in self.awaiting),
+            reading,
+            awaits=not self.awaiting.isdisjoint(inside),
+            feeds_groups=any(graph.steps[step].role == "holder" for step in beyond),
         )
         if graph.wires_from(name, "done") or "keep" in wired.binding.options:
             loop.done = wired.outlets.get("done")
         if (collect := graph.closers.get(name)) is not None:
             loop.collect, loop.collect_number = self._way_in(collect, "in"), graph.numbers[collect]
-            onward = graph.wires_from(collect, "out")
-            loop.collect_ends_flow = all(is_exit(graph, wire) for wire in onward)
+            loop.results_may_be_edited = not self.editing.isdisjoint(graph.downstream(collect))
         return loop
 
     def _fork(self, step: Step, wired: WiredStep) -> Send:

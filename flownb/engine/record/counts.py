@@ -40,10 +40,13 @@ class Tally:
         "finished",
         "fused",
         "passed",
+        "quick",
         "received",
         "retries",
         "reused",
+        "seconds",
         "sent",
+        "wasted",
     )
 
     def __init__(self, steps: int, legs: Sequence[Leg] = ()) -> None:
@@ -52,6 +55,9 @@ class Tally:
         self.retries, self.finished = zeros.copy(), zeros.copy()
         self.reused = zeros.copy()
         self.passed = zeros.copy()  # each is both finished and sent
+        # The time in each step's own calls: those that returned, and those that raised.
+        self.seconds, self.wasted = [0.0] * steps, [0.0] * steps
+        self.quick = zeros.copy()  # for a loop, how many items in a row have taken next to no time
         self.fused = [0] * len(legs)
         self._legs = legs
 

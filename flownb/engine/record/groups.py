@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -62,6 +62,11 @@ class GroupTable:
         self.status[number] = status
         self.unfinished.pop(number, None)
         self.spent.pop(number, None)
+
+    def change_outputs(self, change: Callable[[Any], Any]) -> None:
+        self.outputs[:] = map(change, self.outputs)
+        for number, outputs in list(self.several.items()):
+            self.several[number] = outputs._replace(values=list(map(change, outputs.values)))
 
     def path_of(self, number: int) -> Path:
         if number in self.paths:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from flownb.engine.record.failure import Failure
 from flownb.engine.record.groups import Group, GroupOutputs, GroupTable
 from flownb.engine.record.packing import Packed, PackedLoop
 from flownb.engine.record.status import DROPPED, FAILED, HELD, OK, OK_OTHER, ONLY_OK, PENDING, Path
+from flownb.engine.values.saved import Saved, copy_of_data
 
 
 class Counts(NamedTuple):
@@ -40,6 +41,24 @@ class SourceFacts:
 _GONE = SourceFacts()
 
 
+class Names(NamedTuple):
+    """What ``ctx.key`` calls each item. A name follows its item, and no other ever has it."""
+
+    round: int = 0  # how often the items have changed
+    earlier: Mapping[int, str] = {}  # of those that came in earlier rounds
+    by_index: bool = True  # else a journal tells the items apart, by their content
+
+    def of(self, index: int) -> str:
+        return self.earlier.get(index) or f"{index * self.by_index}.{self.round}"
+
+    def after(self, places: Mapping[int, int]) -> Names:
+        return Names(self.round + 1, {new: self.of(old) for old, new in places.items()})
+
+
+_BY_INDEX = Names()
+_NONE: Mapping[int, Any] = {}
+
+
 class Inside:
     """What one item, or one group, left behind besides its outputs."""
 
@@ -61,14 +80,18 @@ class LoopRecord:
 
     __slots__ = (
         "_settled",
+        "as_sent",
+        "begun",
         "closed",
         "context",
+        "copies_of_items",
         "failures",
         "folded",
         "groups",
         "inputs",
         "insides",
         "name",
+        "names",
         "outputs",
         "packed",
         "parent",
@@ -79,7 +102,6 @@ class LoopRecord:
         "source",
         "spent",
         "status",
-        "versions",
     )
     source: SourceFacts
     status: bytearray
@@ -102,7 +124,10 @@ class LoopRecord:
         self.insides: dict[int | Path, Inside] = {}  # by item index, or by group path
         self.groups: tuple[GroupTable, ...] = ()
         self.spent: dict[int, dict[int, bool]] = {}  # parts of unfinished items, used by groups
-        self.versions: dict[int, int] = {}  # how often an item has changed between resumes
+        self.begun = 0  # no earlier run has started an item from this index on
+        self.names = _BY_INDEX
+        self.copies_of_items: Mapping[int, Any] = _NONE  # by id, the outputs that were their items
+        self.as_sent: Saved | None = None  # its results, if steps after it have edited them
         self._settled = (0, 0, 0, 0)
 
     def counts(self) -> Counts:
@@ -133,6 +158,14 @@ class LoopRecord:
         self.status[index] = PENDING
         self._settled = (0, 0, 0, 0)
 
+    def resize(self, size: int) -> None:
+        """The items from *size* on must hold nothing."""
+        more = max(0, size - len(self.status))
+        self.status[size:] = bytes(more)
+        if type(self.outputs) is list:
+            self.outputs[size:] = [None] * more
+        self._settled = (0, 0, 0, 0)
+
     def copy(self) -> LoopRecord:
         """A record, with all inside it, that a resume can change without changing this one."""
         twin = LoopRecord(self.name, self.path, self.parent)
@@ -142,7 +175,8 @@ class LoopRecord:
         twin.inputs = copy.copy(self.inputs)
         twin.several, twin.failures = self.several.copy(), self.failures.copy()
         twin.packed = self.packed and self.packed.copy()
-        twin.versions = self.versions.copy()
+        twin.copies_of_items = self.copies_of_items
+        twin.begun, twin.names, twin.as_sent = self.begun, self.names, self.as_sent
         twin.spent = {index: parts.copy() for index, parts in self.spent.items()}
         twin.groups = tuple(table.copy() for table in self.groups if not table.is_empty)
         for slot, inside in self.insides.items():
@@ -150,6 +184,35 @@ class LoopRecord:
             twin.insides[slot].kept = inside.kept
             twin.insides[slot].loops = {at: loop.copy() for at, loop in inside.loops.items()}
         return twin
+
+    def change_outputs(self, change: Callable[[Any], Any]) -> None:
+        """Put what *change* makes of each output in its place."""
+        outputs = self.outputs
+        if type(outputs) is dict:
+            self.outputs = {index: change(each) for index, each in outputs.items()}
+        else:
+            self.outputs = list(map(change, outputs))
+            self.copies_of_items = {
+                id(new): new
+                for old, new, item in zip(outputs, self.outputs, self.inputs, strict=False)
+                if new is not item and (old is item or id(old) in self.copies_of_items)
+            }
+        self.several = {index: list(map(change, each)) for index, each in self.several.items()}
+        for table in self.groups:
+            table.change_outputs(change)
+
+    def detach(self, index: int) -> None:
+        """Copy the results of the loops inside an item, as they may be parts of it."""
+        for loop in list(self.insides[index].loops.values()) if index in self.insides else ():
+            for inner in loop.walk():
+                inner.take_back_later_edits()
+                inner.change_outputs(copy_of_data)
+
+    def take_back_later_edits(self) -> None:
+        """Have its results as they were when it sent them."""
+        if self.as_sent is not None:
+            self.change_outputs(self.as_sent.copy_of)
+            self.as_sent = None
 
     def all_groups(self) -> list[Group]:
         return [group for table in self.groups for group in table]

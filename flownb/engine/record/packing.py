@@ -29,6 +29,11 @@ class Packed:
         twin._bytes, twin._spans, twin.totals = self._bytes[:], self._spans[:], self.totals.copy()
         return twin
 
+    @property
+    def size(self) -> int:
+        """No item from this index on has any."""
+        return len(self._spans) // 2
+
     def add(self, index: int, loops: list[PackedLoop]) -> None:
         self._spans.extend([0] * (2 * index + 2 - len(self._spans)))
         self._spans[2 * index] = len(self._bytes)
@@ -45,7 +50,7 @@ class Packed:
         return loops
 
     def __iter__(self) -> Iterator[PackedLoop]:
-        for index in range(len(self._spans) // 2):
+        for index in range(self.size):
             yield from self._of(index)
 
     def _count(self, loops: list[PackedLoop], sign: int) -> None:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flownb.engine.record.counts import Leg, LoopTotals, StepCounts, Tally
 from flownb.engine.record.failure import Failure
 from flownb.engine.record.groups import GroupOutputs
-from flownb.engine.record.loops import LoopRecord, SourceFacts
+from flownb.engine.record.loops import Counts, LoopRecord, SourceFacts
 from flownb.engine.record.snapshot import Snapshot, Status, StepState
 from flownb.engine.record.status import Path
 from flownb.graph.model import Graph
@@ -25,6 +25,17 @@ _THE_FLOW = SourceFacts()
 _NONE = StepCounts()
 
 
+class Progress(NamedTuple):
+    """How far a run has come, with the runs that it resumes."""
+
+    status: str
+    counts: Counts  # of its outermost loops
+    seconds: Mapping[str, float]  # of each step's calls that have returned
+    elapsed: float
+    made_with: Sequence[tuple[Mapping[str, str], int]]
+    failed_before: int | None
+
+
 class RunRecord:
     """*entry* is the step and port that got the message, if not the first step of each chain."""
 
@@ -34,9 +45,17 @@ class RunRecord:
     seconds = 0.0
     is_durable = False
     is_resume = False  # of a run in this process
+    was_refused = False  # it is a resume that has done nothing
+    is_final = False  # it has ended well, and kept nothing for a resume
     is_superseded = False  # by a resume
     still_running: Sequence[str] = ()
     earlier: Mapping[str, StepCounts] = {}  # what stands of the runs that this one resumes
+    earlier_seconds: Mapping[str, float] = {}  # of each step's finished calls in those
+    earlier_elapsed = 0.0
+    sent_place: Set[str] = frozenset()  # the steps whose module was told where their items are
+    # The code of each run so far, with how many items had finished by its end.
+    made_with: Sequence[tuple[Mapping[str, str], int]] = ()
+    failed_before: int | None = None  # how many items had, if it is a resume
 
     def __init__(
         self,
@@ -70,6 +89,7 @@ class RunRecord:
         self.message, self.limit, self.entry = old.message, old.limit, old.entry
         self.id, self.files, self.root = old.id, old.files, old.root.copy()
         self.earlier = old._work_that_stands()
+        self.sent_place = old.sent_place
         self.is_resume = old.is_superseded = True
 
     @property
@@ -90,6 +110,28 @@ class RunRecord:
             return [record for record in self.root.with_all_inside() if record.name == loop]
         inside = [each for _, each in self.root.ordered_insides()]
         return [run for each in inside for run in list(each.loops.values()) if run.name == loop]
+
+    def follow(self, earlier: Progress) -> None:
+        self.earlier_seconds, self.earlier_elapsed = earlier.seconds, earlier.elapsed
+        self.made_with, self.failed_before = earlier.made_with, earlier.counts.failed
+
+    def progress(self) -> Progress:
+        seconds = perf_counter() - self.started if self.status == "running" else self.seconds
+        times = self.seconds_by_step(), self.earlier_elapsed + seconds
+        return Progress(
+            self.status, self.outermost_counts(), *times, self.made_with, self.failed_before
+        )
+
+    def seconds_by_step(self) -> dict[str, float]:
+        """What the calls that returned took, here and in the runs that this one resumes."""
+        own = zip(self.graph.steps, self.tally.seconds, strict=True)
+        return {name: seconds + self.earlier_seconds.get(name, 0.0) for name, seconds in own}
+
+    def outermost_counts(self) -> Counts:
+        graph = self.graph
+        loops = [self.totals[name] for name in graph.loops if graph.scopes[name] is None]
+        states = [loop.state(more_runs_may_come=False) for loop in loops]
+        return Counts(*(sum(getattr(state, name) for state in states) for name in Counts._fields))
 
     def counts(self) -> dict[str, StepCounts]:
         return dict(zip(self.graph.steps, self.tally.by_step(), strict=True))

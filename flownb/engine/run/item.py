@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import Any, Protocol
 
 import xxhash
@@ -15,6 +15,7 @@ from flownb.engine.record.failure import Failed, Failure
 from flownb.engine.record.loops import Inside, LoopRecord
 from flownb.engine.record.status import DROPPED, FAILED, HELD, MAX_STEPS, OK, OK_OTHER, Path
 from flownb.engine.run.state import RunState
+from flownb.engine.sources.base import source_in
 
 # Delivers a message and returns when all downstream has finished, or raises Failed.
 Send = Callable[[Any, "ItemRun"], Any]
@@ -167,7 +168,7 @@ class ItemRun:
         record, outer = self.loop.record, self.loop.outer
         if outer is None:
             return ""
-        return f"{outer.key}/{record.path[-1]}.{self.index}.{record.versions.get(self.index, 0)}"
+        return f"{outer.key}/{record.path[-1]}.{record.names.of(self.index)}"
 
     def key_of(self, visit: int) -> str:
         return xxhash.xxh3_128_hexdigest(f"{self.run_id}{self.key}/{visit}".encode())
@@ -191,6 +192,11 @@ class ItemRun:
         parent = self.loop.parent
         self.loop.record.saw_entered = (parent,)
         return parent
+
+    @property
+    def shared(self) -> Container[int]:
+        """The ids of what several items of its loop hold."""
+        return () if self.loop.outer is None else source_in(self.loop.record).contents.shared
 
     @property
     def run_id(self) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from time import perf_counter
@@ -15,30 +14,34 @@ from flownb.engine.record.failure import Failed
 from flownb.engine.record.loops import LoopRecord
 from flownb.engine.run.bundles import BundledStep, Bundles
 from flownb.engine.run.item import ItemRun, LoopRun, Send
-from flownb.engine.run.parallel import run_in_parallel
-from flownb.engine.run.step import Fused, WiredStep
-from flownb.engine.sources.base import Feed, Reading, Source, source_in
+from flownb.engine.run.parallel import failed_last, run_in_parallel
+from flownb.engine.run.step import QUICK_ITEMS, Fused, WiredStep
+from flownb.engine.run.undoing import after_loop
+from flownb.engine.sources.base import Reading, Source, source_in
 from flownb.engine.sources.choose import source_of
-from flownb.engine.values import private_copy
+from flownb.engine.sources.contents import Feed
+from flownb.engine.values.saved import Saved
+from flownb.errors import say
 from flownb.graph.model import CONTROL_PORT
+from flownb.identity.values import IMMUTABLE
 
 
 class Loop:
     """A loop step's part of the plan."""
 
     def __init__(
-        self, step: WiredStep, kind: Looping, *, is_inner: bool, keeps_inputs: bool, awaits: bool
+        self, step: WiredStep, kind: Looping, reading: Reading, *, awaits: bool, feeds_groups: bool
     ) -> None:
-        self._step, self._kind, self._awaits = step, kind, awaits
+        self._step, self._kind, self._reading = step, kind, reading
+        self._awaits, self._feeds_groups = awaits, feeds_groups
         self.done: Send | None = None
         self.collect: Send | None = None
         self.collect_number = 0
-        self.collect_ends_flow = False  # no step gets its list
+        self.results_may_be_edited = False  # by the steps after its collect
         self.fused: Fused | None = None
         self.bundled: Sequence[BundledStep] = ()
         self._body = step.outlets["out"]
         self._progress = step.outlets.get(CONTROL_PORT)
-        self._reading = Reading(kind.lazy.text if kind.lazy else "", None, keeps_inputs, is_inner)
         self.parallel = kind.parallel  # as planned, though a wire may change it
 
     def run(self, message: Any, at: ItemRun) -> Any:
@@ -48,23 +51,26 @@ class Loop:
         if loop is None:
             return None
         tally.finished[number] += 1
-        answer = None if self.collect is None else self.collect(self._collected(loop), at)
+        answer = None if self.collect is None else self._collect(self.collect, loop, at)
         if self.done is not None:
             tally.sent[number] += 1
             done = self.done(self._kind.done(loop.record), at)
             answer = done if answer is None else answer
         return answer
 
-    def _collected(self, loop: LoopRun) -> Any:
-        record, run = loop.record, loop.run
+    def _collect(self, collect: Send, loop: LoopRun, at: ItemRun) -> Any:
+        record = loop.record
         results = record.results()
-        run.tally.received[self.collect_number] += len(results) - 1  # it counts the list itself
-        may_be_resumed = record.failures or (record.insides and run.record.failed_steps)
-        if may_be_resumed and not self.collect_ends_flow:
-            # A resume will send these again, so the next step's edits must not reach them.
-            with contextlib.suppress(TypeError):
-                return private_copy(results)
-        return results
+        loop.run.tally.received[self.collect_number] += len(results) - 1  # it counts the list
+        if not self.results_may_be_edited or IMMUTABLE.issuperset(map(type, results)):
+            return collect(results, at)
+        saved = Saved(results[:])  # a resume may send them again
+        record.as_sent = record.as_sent or saved
+        try:
+            return collect(results, at)
+        finally:
+            if not at.holds and record.as_sent is saved and saved.is_unchanged():
+                record.as_sent = None
 
     def run_one(self, send: Send, message: Any, at: ItemRun) -> list[Any]:
         """Run part of the body for one message from outside. Gives what left the body."""
@@ -95,12 +101,17 @@ class Loop:
         try:
             if run.stop.requested:
                 raise Cancelled
+            feed = source.feed(loop)
+            if run.resume is not None and not self._feeds_groups:  # which keep to input order
+                feed = failed_last(feed, run.resume.failed_before.get(record), source)
+            if run.hooks.feed is not None:
+                feed = run.hooks.feed(feed, loop, not self._feeds_groups)
             if loop.parallel == 1:
-                work(source.feed(loop), loop)
+                work(feed, loop)
             else:
                 if self.bundled:
                     loop.bundles = Bundles(self.bundled, loop, source.any_thread_may_read)
-                run_in_parallel(work, source.feed(loop), loop)
+                run_in_parallel(work, feed, loop)
             if loop.collectors:
                 loop.end_holding()
             if loop.parallel > 1 and not loop.halted:
@@ -114,6 +125,8 @@ class Loop:
             if not run.stop.abandoned:
                 record.seconds += perf_counter() - started
                 totals.close(record)
+            if source.reading.may_edit and source.contents.can_change and not run.stop.requested:
+                after_loop(record, feeds_groups=self._feeds_groups)
         if loop.failure is not None:
             raise Failed(loop.failure.passed_up())
         if loop.halted:
@@ -153,6 +166,8 @@ class Loop:
             reading = reading._replace(limit=run.trial_left.get(name, run.record.limit))
         made_earlier = kind.lazy.is_name if kind.lazy else value is run.record.message
         source = source_of(value, reading, was_made_earlier=made_earlier)
+        if run.hooks.meet is not None:
+            run.hooks.meet(name, path, source)
         parent = () if outer.outer is None else (*outer.record.parent, at.index)
         record = old or LoopRecord(name, path, parent)
         loop = LoopRun(run, record, at, message, kind.stops, kind.parallel, self._awaits)
@@ -170,10 +185,13 @@ class Loop:
         return loop, source
 
     def _keeps_its_source(self, old: LoopRecord) -> bool:
-        """A name is looked up again, as a function's is. Other work is not done twice."""
+        """Data is looked at again, as a function is. Other work is not done twice."""
         lazy, source = self._kind.lazy, source_in(old)
-        same_text = lazy is not None and source.reading.text == lazy.text
-        return bool(lazy and same_text and not lazy.is_name and source.can_go_on(old))
+        if lazy is None or source.reading.text != lazy.text or lazy.repeats_no_work():
+            return False
+        if (can_go_on := source.can_go_on(old)) and source.in_memory and not source.reading.inner:
+            say(f"{old.name}: going on with the data that {lazy.text} gave before.")
+        return can_go_on
 
     def _work(self, feed: Feed, loop: LoopRun) -> None:
         """What each worker does."""
@@ -191,12 +209,29 @@ class Loop:
             if loop.halted:
                 loop.attention = True  # for the other workers, whatever was just written
                 break
-            entry = fused.run(feed, loop)
+            entry = fused.run(feed, loop) if fused.timed is None else self._timed(fused, feed, loop)
             if entry is None or loop.halted:
                 break
             self._run_item(loop, *entry)
         if self.bundled:
             loop.bundles.finish()
+
+    def _timed(self, fused: Fused, feed: Feed, loop: LoopRun) -> Any:
+        """Calls are timed until they prove quick. Then they only share the time that they take."""
+        tally, number = loop.run.tally, self._step.number
+        if tally.quick[number] <= QUICK_ITEMS:
+            assert fused.timed is not None
+            return fused.timed(feed, loop)
+        started = perf_counter() - sum(tally.seconds)
+        try:
+            entry = fused.run(feed, loop)
+        finally:
+            share = max(0.0, perf_counter() - sum(tally.seconds) - started) / len(fused.calling)
+            for step in fused.calling:
+                tally.seconds[step] += share
+        if entry is not None:  # someone is looking
+            tally.quick[number] = 0
+        return entry
 
     def _untouched(self, feed: Feed, loop: LoopRun) -> Feed:
         """Fused code knows nothing of what an earlier run left in an item, so it gets none such."""

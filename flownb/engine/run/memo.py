@@ -12,22 +12,30 @@ from flownb.engine.record.run import RunRecord
 from flownb.engine.record.status import MAX_STEPS, Path
 from flownb.engine.sources.base import source_in
 from flownb.engine.sources.stream import has_ended
-from flownb.engine.values import private_copy
-from flownb.identity.values import is_same
+from flownb.engine.values.copies import private_copy
+from flownb.engine.values.saved import Saved, copy_of_data
+from flownb.identity.values import IMMUTABLE, is_same
 
 Remembered = tuple[Any, Sequence[Emit], Any]  # the message, what was emitted, and the result
 
 
 class Memo:
-    __slots__ = ("_record", "calls", "fresh")
+    __slots__ = ("_record", "calls", "edits", "fresh", "has_new_message")
 
     def __init__(self, record: RunRecord) -> None:
         self._record = record
         self.calls: dict[tuple[Path, int], Remembered] = {}
+        self.edits: dict[tuple[Path, int], Saved] = {}  # the messages that calls have edited
+        self.has_new_message = False
         self.fresh: set[str] = set()  # the steps and loops that have done new work
 
     def carry_over(self, old: Memo) -> None:
         self.calls.update(old.calls)
+        self.edits.update(old.edits)
+
+    def take_new_message(self) -> None:
+        self.calls = {key: call for key, call in self.calls.items() if key[0]}
+        self.has_new_message = True
 
     def forget(self, step: int) -> None:
         for path, visit in list(self.calls):
@@ -36,6 +44,7 @@ class Memo:
 
     def clear(self) -> None:
         self.calls.clear()
+        self.edits.clear()
 
     def copy_for_chain(self, number: int) -> Any:
         """No chain sees another's edits to the run's message. A resume gets the same copy."""
@@ -47,8 +56,16 @@ class Memo:
         return self.calls[(), number][2]
 
     def call(
-        self, step: str, path: Path, work: Call, emits: bool, message: Any, ctx: Context
+        self,
+        step: str,
+        path: Path,
+        work: Call,
+        emits: bool,
+        edits: bool,
+        message: Any,
+        ctx: Context,
     ) -> Any:
+        """If it *edits*, a call that fails or is made again leaves no edits in its message."""
         key = (path, ctx.visit)
         if earlier := self.calls.get(key):
             if self._record.is_resume and self._still_holds(earlier, message, step):
@@ -56,10 +73,23 @@ class Memo:
                 return earlier[2]
             del self.calls[key]
         self.fresh.add(step)
+        if saved := self.edits.pop(key, None):
+            saved.restore(message)
         sent: list[Emit] = []
-        result = work(message, ctx.noting(sent) if emits else ctx)
+        given, edits = message, edits and type(message) not in IMMUTABLE
+        if edits and self._record.limit is not None:
+            given, edits = copy_of_data(message), False
+        saved = Saved([message]) if edits else None
+        try:
+            result = work(given, ctx.noting(sent) if emits else ctx)
+        except BaseException:
+            if saved and not sent:
+                saved.restore(message)
+            raise
         if not ctx.tools.stop.abandoned:
             self.calls[key] = message, sent, result
+            if saved and not sent and not saved.is_unchanged():
+                self.edits[key] = saved
         return result
 
     def _still_holds(self, earlier: Remembered, message: Any, step: str) -> bool:
@@ -72,7 +102,7 @@ class Memo:
         redone = graph.upstream(step) & self.fresh
         if not redone.isdisjoint(graph.loops):
             return False  # the step may be there for the loop's effects, whatever message it gets
-        return not redone or is_same(old_message, message)
+        return not (redone or self.has_new_message) or is_same(old_message, message)
 
 
 def _is_dead(iterator: Any, root: LoopRecord) -> bool:

@@ -5,30 +5,48 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 from flownb.engine.concurrency.waiting import Cancelled, Permits, Promise
 from flownb.engine.record.status import PENDING
 from flownb.engine.run.item import LoopRun
-from flownb.engine.sources.base import Feed, source_in
+from flownb.engine.sources.base import Source, source_in
+from flownb.engine.sources.contents import Feed
 
 READ_AHEAD = 8  # items taken from an iterator beyond one for each worker
 
 WorkThrough = Callable[[Feed, LoopRun], None]
 
 
-class _Locked:
+class Locked:
     def __init__(self, feed: Feed) -> None:
         self._feed = feed
         self._lock = threading.Lock()
 
-    def __iter__(self) -> _Locked:
+    def __iter__(self) -> Locked:
         return self
 
     def __next__(self) -> tuple[int, Any]:
         with self._lock:
             return next(self._feed)
+
+
+def failed_last(feed: Feed, failed: Container[int] | None, source: Source) -> Feed:
+    """An item that fails again then keeps no other from its turn."""
+
+    def reordered(failed: Container[int]) -> Feed:
+        later = []
+        for entry in feed:
+            if entry[0] in failed:
+                later.append(entry)
+            else:
+                yield entry
+        yield from later
+
+    if failed is None:
+        return feed
+    return Locked(reordered(failed)) if source.in_memory else reordered(failed)
 
 
 class _Channel:
@@ -70,7 +88,7 @@ def run_in_parallel(work: WorkThrough, feed: Feed, loop: LoopRun) -> None:
             count = loop.parallel
             if source.in_memory:
                 count = min(count, loop.record.status.count(PENDING))
-            shared = feed if source.in_memory else _Locked(feed)
+            shared = feed if source.in_memory else Locked(feed)
             while len(workers) < count and not loop.halted:
                 workers.append(loop.workers.spawn(work, loop.awaits, shared, loop))
         else:

@@ -14,7 +14,9 @@ from flownb.engine.record.run import RunRecord
 from flownb.engine.record.status import Path
 from flownb.engine.run.arrivals import Claim
 from flownb.engine.run.groups import GroupRun, Hold
-from flownb.engine.run.item import ItemRun, Send
+from flownb.engine.run.item import ItemRun, LoopRun, Send
+from flownb.engine.sources.base import Source
+from flownb.engine.sources.contents import Feed
 from flownb.graph.model import Step
 
 
@@ -65,6 +67,14 @@ class Journal(Plugin):
 
     def delivered(self, at: ItemRun) -> None:
         """An item's or a group's delivery has ended, and the record says how."""
+        raise NotImplementedError
+
+    def meet(self, loop: str, path: Path, source: Source) -> None:
+        """A loop's run has its source, and has not started. Raises CannotResume."""
+        raise NotImplementedError
+
+    def feed(self, feed: Feed, loop: LoopRun, may_reorder: bool) -> Feed:
+        """The items that the loop's workers take."""
         raise NotImplementedError
 
     def claim(self, hold: Hold, message: Any) -> Claim | None:

@@ -27,6 +27,8 @@ class Hooks:
     delivered: Callable[[Any], None] | None = None
     claim: Callable[[Any, Any], Any] | None = None
     source: Callable[..., tuple[Any, Any]] | None = None
+    meet: Callable[..., None] | None = None
+    feed: Callable[..., Any] | None = None
 
 
 _NO_HOOKS = Hooks()
@@ -56,3 +58,6 @@ class RunState:
         self.hooks = _NO_HOOKS
         self.resume: Resume | None = None
         self.watch: Watch | None = None
+
+    def has_called_steps(self) -> bool:
+        return any(self.tally.seconds) or any(self.tally.wasted)

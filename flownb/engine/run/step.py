@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from time import perf_counter
 from types import CoroutineType
 from typing import Any, NamedTuple
 
@@ -13,11 +14,12 @@ from flownb.engine.concurrency.waiting import Cancelled
 from flownb.engine.define.binding import Binding
 from flownb.engine.record.failure import Failed, Failure, without_engine_frames
 from flownb.engine.run.item import ItemRun, LoopRun, Send
-from flownb.engine.values import private_copy
+from flownb.engine.values.copies import private_copy
 from flownb.graph.model import CONTROL_PORT, Step
 from flownb.identity.values import IMMUTABLE
 
 CALLS_USERS_CODE = True
+QUICK_ITEMS, QUICK_SECONDS = 64, 50e-6  # so many in a row, each in that time, end a loop's timing
 
 
 class Fused(NamedTuple):
@@ -25,6 +27,8 @@ class Fused(NamedTuple):
 
     run: Callable[..., Any]
     steps: frozenset[int]
+    timed: Callable[..., Any] | None = None  # the same, adding up the time of the *calling* steps
+    calling: Sequence[int] = ()
 
 
 class WiredStep:
@@ -66,6 +70,7 @@ class WiredStep:
             if (run.watch is not None and number in run.watch.armed) or (remembers and run.resume):
                 return receive(message, at)
             run.tally.received[number] += 1
+            started = perf_counter()
             try:
                 result = plain(message)
                 if remembers:
@@ -74,7 +79,11 @@ class WiredStep:
                     if not run.stop.abandoned:
                         run.memo.calls[at.path, at.visit(number)] = message, (), result
             except Exception as error:
+                seconds = perf_counter() - started
+                run.tally.wasted[number] += seconds
                 return self.fail(error, message, at)
+            seconds = perf_counter() - started
+            run.tally.seconds[number] += seconds
             if run.stop.abandoned or out is None or type(result) in STEERING:
                 return self.conclude(result, message, at)
             run.tally.passed[number] += 1
@@ -88,10 +97,15 @@ class WiredStep:
         if run.stop.abandoned:
             raise Cancelled
         if type(result) is CoroutineType:
+            started = perf_counter()
             try:
                 result = run.tools.workers.awaited(result)
             except Exception as error:
+                seconds = perf_counter() - started
+                run.tally.wasted[self.number] += seconds
                 return self.fail(error, message, at)
+            seconds = perf_counter() - started
+            run.tally.seconds[self.number] += seconds
         finished = run.tally.finished
         if result is DROP or result is NOTHING:
             finished[self.number] += 1

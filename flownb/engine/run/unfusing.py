@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from functools import cached_property
+from time import perf_counter
 from types import CoroutineType
 from typing import Any
 
@@ -40,6 +41,22 @@ def fail_item(
 
 def holds(verdict: Any, tools: Tools) -> bool:
     return bool(tools.workers.awaited(verdict) if type(verdict) is CoroutineType else verdict)
+
+
+def call_each(in_process: Any, step: int, requests: Any, tools: Tools, on_slow: Any) -> Any:
+    """A bundle's time runs from when a process is free for it."""
+    started = None
+
+    def clocked_requests() -> Any:
+        nonlocal started
+        started = perf_counter()
+        return requests()
+
+    try:
+        return in_process.call_each(clocked_requests, tools, on_slow)
+    finally:
+        seconds = 0.0 if started is None else perf_counter() - started
+        tools.tally.seconds[step] += seconds
 
 
 def go_on_from_call(

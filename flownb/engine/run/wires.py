@@ -11,7 +11,7 @@ from flownb.engine.options.retry import Retry, pause
 from flownb.engine.record.failure import Failed
 from flownb.engine.run.item import ItemRun, Send
 from flownb.engine.run.step import WiredStep
-from flownb.engine.values import private_copy
+from flownb.engine.values.copies import private_copy
 
 MAX_CYCLE_DEPTH = 256
 

@@ -12,7 +12,7 @@ from flownb.engine.record.failure import Failed
 from flownb.engine.record.status import OK_OTHER
 from flownb.engine.run.item import ItemRun, LoopRun
 from flownb.engine.run.step import WiredStep
-from flownb.engine.sources.base import CannotResume
+from flownb.engine.sources.matching import CannotResume
 from flownb.files.reading import Records
 
 

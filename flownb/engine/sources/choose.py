@@ -34,7 +34,7 @@ def source_of(value: Any, reading: Reading, *, was_made_earlier: bool) -> Source
     if isinstance(value, Records):
         if value.rereadable:
             return FileSource(value, reading)
-        one_pass = Reading(reading.text, reading.limit, False, reading.inner)
+        one_pass = reading._replace(keeps_inputs=False)
         return StreamSource(value, lambda: _records_of(value), one_pass)
     if pandas := sys.modules.get("pandas"):
         if isinstance(value, pandas.DataFrame):

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import chain, compress
-from typing import Any
 
 from flownb.engine.record.loops import LoopRecord
 from flownb.engine.record.status import ONLY_PENDING
-from flownb.engine.sources.base import CannotResume, Feed, Reading, Source, Taker
+from flownb.engine.sources.base import Found, Reading, Source, Taker
+from flownb.engine.sources.contents import Feed
+from flownb.engine.sources.matching import CannotResume
 from flownb.files import reading as files
 
 PUTS_OFF_INTERRUPTS = True
@@ -32,7 +33,7 @@ class FileSource(Source):
     def start(self, record: LoopRecord) -> None:
         record.status, record.inputs, record.outputs = bytearray(), {}, {}
 
-    def take_over(self, record: LoopRecord, loop: Taker) -> tuple[list[int], int]:
+    def take_over(self, record: LoopRecord, loop: Taker, *, by_position: bool) -> Found:
         old = record.source
         stamp = old.stamp() if isinstance(old, FileSource) else None
         if not isinstance(old, FileSource) or not (stamp and self.origin.continues(stamp)):
@@ -42,10 +43,7 @@ class FileSource(Source):
                 "flow afresh."
             )
         self._stamp, self._stamped = stamp, max(old._stamped, old._read)
-        return [], len(record.status)
-
-    def still_has(self, record: LoopRecord, index: int, item: Any) -> bool:
-        raise CannotResume("it read a file before, and keeps nothing to compare other items with")
+        return Found(len(record.status), None)
 
     def stamp(self) -> files.Stamp | None:
         return self._pass.stamp() if self._pass and self._read >= self._stamped else self._stamp

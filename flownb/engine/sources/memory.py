@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import functools
-from array import array
-from collections.abc import Sequence
-from itertools import compress, repeat, takewhile
+import operator
+from collections.abc import Callable, Sequence
+from itertools import compress, repeat
 from typing import Any
 
 from flownb.engine.record.loops import LoopRecord
-from flownb.engine.record.status import ONLY_PENDING, PENDING
-from flownb.engine.sources.base import Feed, Reading, Source, Taker, source_in
-from flownb.identity.values import IMMUTABLE, fingerprint, is_same
-
-# A resume seldom makes a long outermost list afresh, so that is spared the fingerprints. One that
-# arrives may be a page from a generator, which does run again.
-FEW_NAMED_ITEMS, FEW_ARRIVING_ITEMS = 200, 2000
+from flownb.engine.record.status import ONLY_PENDING
+from flownb.engine.sources.base import Found, Reading, Source, Taker, source_in
+from flownb.engine.sources.contents import Contents, Feed, OneByOne, contents_of
+from flownb.engine.sources.matching import Places
+from flownb.engine.values.containers import can_change
+from flownb.engine.values.saved import copy_of_data
 
 
 class MemorySource(Source):
@@ -26,7 +25,7 @@ class MemorySource(Source):
         self.origin = origin
         self.reading = reading
         self.keeps_inputs = reading.keeps_inputs
-        self.items = items if reading.limit is None else items[: reading.limit]
+        self.items = items if reading.limit is None else _for_a_trial(items, reading)
         self.total = len(self.items)
 
     def start(self, record: LoopRecord) -> None:
@@ -34,46 +33,47 @@ class MemorySource(Source):
         items = record.inputs = self.items
         record.status = bytearray(len(items))
         record.outputs = [None] * len(items)
-        self._note_items()
+        self.contents = self._contents()
 
-    def _note_items(self) -> None:
-        items = self.items
-        few = FEW_NAMED_ITEMS if self.reading.text else FEW_ARRIVING_ITEMS
-        if (self.reading.inner or len(items) <= few) and not IMMUTABLE.issuperset(map(type, items)):
-            prints = map(fingerprint, items)
-            self.as_they_came = array("Q", takewhile(bool, prints))
+    def _contents(self) -> Contents:
+        return contents_of(self.items, may_edit=self.reading.may_edit)
 
-    def take_over(self, record: LoopRecord, loop: Taker) -> tuple[list[int], int]:
-        old, shared = source_in(record), min(len(record.status), len(self.items))
-        pairs = zip(range(shared), self.items, strict=False)
-        return [index for index, item in pairs if not old.still_has(record, index, item)], shared
+    def take_over(self, record: LoopRecord, loop: Taker, *, by_position: bool) -> Found:
+        old, items = source_in(record).contents, self.items
+        if type(old.items) is not dict and len(items) >= record.begun and old.are_as_left():
+            begun = old.items[: record.begun]
+            if all(map(operator.is_, begun, items)) or (
+                type(items) is range and begun == items[: record.begun]
+            ):
+                return Found(len(items), dict(enumerate(range(record.begun))), items)
+        return self._matched(record, items, by_position=by_position)
 
-    def adopt(self, record: LoopRecord) -> None:
-        self._note_items()
-        old = source_in(record)
-        if self.origin is old.origin and isinstance(self.as_they_came, array):
-            # These very objects may have been edited since they first came.
-            for index, before in enumerate(old.as_they_came[: len(self.as_they_came)]):
-                if index < len(record.status) and record.status[index] != PENDING:
-                    self.as_they_came[index] = before
+    def adopt(self, record: LoopRecord, places: Places) -> None:
+        old = source_in(record).contents
+        self._bring_in_line(record, places, self.items)
+        self.contents = self._contents()
+        self.contents.carry(old, self._finished(record, places))
         record.inputs = self.items
-        more = len(self.items) - len(record.status)
-        record.status += bytes(more)
-        if type(record.outputs) is list:
-            record.outputs += [None] * more
 
     def let_go(self, record: LoopRecord) -> None:
-        if not self.as_they_came:
-            self.as_they_came = array("Q", takewhile(bool, map(fingerprint, self.items)))
-        self.origin, self.items, record.inputs = None, (), {}
+        prints = OneByOne({}, may_edit=False)
+        prints.set_prints(map(self.contents.came, range(len(self.items))))
+        self.origin, self.items, self.contents, record.inputs = None, (), prints, {}
 
     def can_go_on(self, record: LoopRecord) -> bool:
         return self.origin is not None
 
     def feed(self, loop: Taker) -> Feed:
-        if self._fresh:
-            return enumerate(self.items)
-        return compress(enumerate(self.items), loop.record.status.translate(ONLY_PENDING))
+        status = loop.record.status
+        feed: Feed = enumerate(self.items)
+        if not self._fresh:
+            feed = compress(feed, status.translate(ONLY_PENDING))
+        return self.contents.watch(feed, status)
+
+
+def _for_a_trial(items: Sequence[Any], reading: Reading) -> Sequence[Any]:
+    items = items[: reading.limit]
+    return copy_of_data(items) if reading.may_edit else items
 
 
 class FrameSource(MemorySource):
@@ -86,22 +86,43 @@ class FrameSource(MemorySource):
                 f"the DataFrame has more than one column named {twice[0]!r}, and a row can hold "
                 "only one. Rename them first."
             )
+        self.origin, self.reading, self.keeps_inputs = frame, reading, reading.keeps_inputs
         self._frame = frame.iloc[: reading.limit].copy()
-        super().__init__(frame, _rows(self._frame), reading)
-        self.labels = self._frame.index
+        if reading.limit is not None and reading.may_edit:
+            self._frame = copy_of_data(self._frame)
+        self.items, self.total, self.labels = (
+            _rows(self._frame),
+            len(self._frame),
+            self._frame.index,
+        )
 
-    def _note_items(self) -> None:
-        """The copy of the frame already says how the rows came."""
+    @property
+    def columns(self) -> list[Any]:  # type: ignore[override]
+        return self._frame.columns.tolist()  # type: ignore[no-any-return]
+
+    def leave_out(self, columns: Sequence[Any]) -> None:
+        self._frame = self._frame.drop(columns=columns)
+        self.items = _rows(self._frame)
+
+    def _contents(self) -> Contents:
+        """Steps get rows of their own. Only a list or the like in a cell is the frame's too."""
+        frame = self._frame
+        of_objects = [column for _, column in frame.items() if column.dtype == object]
+        if any(can_change(map(type, column.tolist())) for column in of_objects):
+            return contents_of(_rows(frame), may_edit=self.reading.may_edit)
+        return _MadeOnDemand(functools.partial(_rows, frame))
+
+    def take_over(self, record: LoopRecord, loop: Taker, *, by_position: bool) -> Found:
+        return self._matched(record, self.items, by_position=by_position)
+
+
+class _MadeOnDemand(Contents):
+    def __init__(self, make: Callable[[], Any]) -> None:
+        self._make = make
 
     @functools.cached_property
-    def _rows_as_they_came(self) -> list[dict[Any, Any]]:
-        return _rows(self._frame)
-
-    def still_has(self, record: LoopRecord, index: int, item: Any) -> bool:
-        # A list in a cell is shared by the frame, its copy and the row, so only the row can tell.
-        row = self.old_item(record, index)
-        untouched = index >= len(self.as_left) or super().still_has(record, index, row)
-        return untouched and is_same(self._rows_as_they_came[index], item)
+    def items(self) -> Any:
+        return self._make()
 
 
 def _rows(frame: Any) -> list[dict[Any, Any]]:

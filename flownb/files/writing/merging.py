@@ -32,6 +32,13 @@ def records_in_order(blocks: list[Block]) -> Iterator[list[bytes]]:
                 yield kept
 
 
+def entries_in_order(blocks: list[Block]) -> Iterator[tuple[Position, bytes]]:
+    """Yield each record that still counts, with its position."""
+    for group in _overlapping(blocks):
+        for entries in _merge(group):
+            yield from filter(itemgetter(1), zip(entries.positions, entries.records, strict=True))
+
+
 def untangle(blocks: list[Block], scratch: BlockStore) -> list[Block]:
     """Return blocks with the same meaning, of which few overlap at any one position.
 

@@ -3,7 +3,7 @@
 import math
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from operator import lt
 from typing import Any
@@ -19,7 +19,7 @@ from flownb.files.writing.blocks import (
     reached,
 )
 from flownb.files.writing.layouts import layout_for
-from flownb.files.writing.merging import records_in_order, untangle
+from flownb.files.writing.merging import entries_in_order, records_in_order, untangle
 from flownb.files.writing.target import Target
 
 
@@ -74,6 +74,23 @@ class OrderedFile:
             with suppress(OSError):
                 self._make_room()
 
+    def move(self, prefix: Position, place_of: Callable[[Position], Position]) -> None:
+        """Give each record whose position starts with `prefix` another that starts with it."""
+        with self._lock, closing(self._target.new_store()) as scratch:
+            self._spill()
+            end = (*prefix, math.inf)
+            blocks = [block for block in self._blocks if block.first < end and block.last >= prefix]
+            self.forget(prefix, deep=True)
+            for position, encoded in entries_in_order(untangle(blocks, scratch)):
+                if position[: len(prefix)] == prefix:
+                    self._log += place_of(position), encoded
+                    self._log_bytes += len(encoded) + ENTRY_BYTES
+                    self._make_room()
+
+    @property
+    def is_closed(self) -> bool:
+        return not self._store.close.alive
+
     def publish(self) -> int:
         """Replace the file with all the records so far, and return their number.
 
@@ -111,7 +128,7 @@ class OrderedFile:
 
     def _spill(self) -> None:
         """Move the log to a block. An interrupt may leave it in both, which means the same."""
-        if not self._store.close.alive:
+        if self.is_closed:
             raise ValueError(f"Cannot write to {self._target.path}: it was closed.")
         length = len(self._log)
         positions, records = self._log[0:length:2], self._log[1:length:2]

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import MutableMapping
 from typing import Any
 
-from flownb.identity.values import IMMUTABLE
+from flownb.identity.values import IMMUTABLE, is_namespace
 
 
 def make_like(target: Any, model: Any, seen: set[int] | None = None) -> Any:
@@ -36,6 +36,8 @@ def make_like(target: Any, model: Any, seen: set[int] | None = None) -> Any:
         target.update(model)
     elif kind is bytearray:
         target[:] = model
+    elif is_namespace(target):
+        make_like(vars(target), vars(model), seen)
     else:
         return _make_object_like(target, model, seen)
     return target

@@ -7,6 +7,8 @@ import copy
 from collections.abc import Iterator
 from typing import Any
 
+from flownb.engine.values.containers import FIXED, OPAQUE, container_of
+from flownb.identity.libraries import attributes_of, is_users_class
 from flownb.identity.values import IMMUTABLE
 
 
@@ -41,4 +43,26 @@ def _copy_other(value: Any) -> Any:
             f"a {type(value).__name__} can be read only once, so it cannot go to several places. "
             "Make a list of it first."
         )
+    with contextlib.suppress(Exception):
+        return copy.deepcopy(value, _what_to_share(value))
     return value
+
+
+def _what_to_share(value: Any) -> dict[int, Any]:
+    """The parts of containers and of the user's objects that cannot be copied, by their ids."""
+    shared: dict[int, Any] = {}
+    seen, todo = set(), [value]
+    while todo:
+        if type(part := todo.pop()) in IMMUTABLE or id(part) in seen:
+            continue
+        seen.add(id(part))
+        container, is_users = container_of(type(part)), is_users_class(type(part))
+        if container not in (FIXED, OPAQUE):
+            todo += container.parts([container.read(part)])
+        elif not is_users:
+            try:
+                copy.deepcopy(part)
+            except Exception:
+                shared[id(part)] = part
+        todo += attributes_of(part).values() if is_users else ()
+    return shared

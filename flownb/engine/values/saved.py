@@ -1,0 +1,200 @@
+"""Notes what some values hold, at any depth, so that edits to them can be seen and undone."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import threading
+from collections import abc
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from flownb.engine.values.containers import OPAQUE, TUPLE, Container, can_change, container_of
+from flownb.identity.values import UNKNOWN, fingerprint
+
+Ids = abc.Container[int]
+Part = tuple[Any, Container, Any]  # an object, its kind of container, and its contents
+
+
+class Saved:
+    """It works on a whole level of nesting at a time, which keeps a long list of rows quick.
+
+    It does not go into what is *shared*, by id, nor without *bulky* into arrays and tables.
+    """
+
+    is_whole = True  # nothing in it can change unseen
+    _has_repeats = False
+
+    def __init__(self, values: Sequence[Any], shared: Ids = (), *, bulky: bool = True) -> None:
+        self._values = values
+        self._groups: list[tuple[Container, list[Any], list[Any]]] = []
+        self.left_alone: set[int] = set()
+        seen: set[int] = set()
+        level, kinds = values, can_change(every := set(map(type, values)))
+        while kinds:
+            inner: list[Any] = []
+            for kind in kinds:
+                container = container_of(kind)
+                if container is OPAQUE or (container.is_bulky and not bulky):
+                    self.is_whole = False
+                    continue
+                found = level if len(every) == 1 else [at for at in level if type(at) is kind]
+                objects = self._new_among(found, seen, () if level is values else shared)
+                contents = list(map(container.read, objects))
+                self._groups.append((container, objects, contents))
+                if deeper := set(can_change(map(type, container.parts(contents)))):
+                    inner += [part for part in container.parts(contents) if type(part) in deeper]
+            level, kinds = inner, list(every := set(map(type, inner)))
+
+    def _new_among(self, found: Sequence[Any], seen: set[int], shared: Ids) -> Any:
+        ids = set(map(id, found))
+        skipped = {each for each in ids if each in shared} if shared else ()
+        if len(ids) < len(found) or skipped or not seen.isdisjoint(ids):
+            self._has_repeats = True
+            self.left_alone.update(skipped)
+            ids = ids.difference(seen, skipped)
+            found = [each for at, each in {id(each): each for each in found}.items() if at in ids]
+        seen |= ids
+        return list(found)
+
+    @functools.cached_property
+    def parts(self) -> dict[int, Part]:
+        return {
+            id(each): (each, container, content)
+            for container, objects, contents in self._groups
+            for each, content in zip(objects, contents, strict=True)
+        }
+
+    @functools.cached_property
+    def shared(self) -> set[int]:
+        """The ids of what several of the values hold."""
+        owned: set[int] = set()
+        shared: set[int] = set()
+        for value in self._values if self._has_repeats and len(self._values) > 1 else ():
+            parts, met = self._parts_of(value, owned)
+            owned.update(id(part) for part, _, _ in parts)
+            shared.update(met)
+        return shared
+
+    def _parts_of(self, value: Any, skipping: Ids) -> tuple[list[Part], list[int]]:
+        """And the ids of those that it skipped."""
+        found: dict[int, Part] = {}
+        parts, todo, skipped = self.parts, [value], []
+        while todo:
+            if (at := id(todo.pop())) in parts and at not in found:
+                if at in skipping:
+                    skipped.append(at)
+                else:
+                    _, container, content = found[at] = parts[at]
+                    todo += container.parts([content])
+        return list(found.values()), skipped
+
+    def _own_parts(self, value: Any) -> list[Part]:
+        return self._parts_of(value, self.left_alone or self.shared)[0]
+
+    def is_unchanged(self) -> bool:
+        return all(kind.still_hold(objects, contents) for kind, objects, contents in self._groups)
+
+    def changed_parts(self, value: Any) -> list[Part]:
+        """Of one of the values, but for what it shares with others."""
+        parts = self._own_parts(value)
+        return [part for part in parts if not part[1].still_hold([part[0]], [part[2]])]
+
+    def restore(self, value: Any) -> None:
+        for target, container, content in self.changed_parts(value):
+            container.write(target, content)
+
+    def copy_of(self, value: Any, *, whole: bool = False) -> Any:
+        """As it was. What it shares with the other values is copied only if *whole*."""
+        parts = self._parts_of(value, ())[0] if whole else self._own_parts(value)
+        return _twins(parts, value).get(id(value), value)
+
+    def stand_ins(self, value: Any) -> dict[int, Any]:
+        """A copy of each part that a copy can stand in for, by the id of the part."""
+        return _twins([part for part in self._own_parts(value) if not part[1].has_identity], value)
+
+
+def _twins(parts: list[Part], whole: Any) -> dict[int, Any]:
+    tuples = {id(part) for part, container, _ in parts if container is TUPLE}
+    others = [part for part in parts if part[1] is not TUPLE]
+    twins = {id(at): copy.copy(content if kind.is_bulky else at) for at, kind, content in others}
+
+    def twin_of(part: Any) -> Any:
+        if id(part) in tuples and id(part) not in twins:
+            twins[id(part)] = tuple.__new__(type(part), map(twin_of, part))
+        return twins.get(id(part), part)
+
+    for part, container, content in others:
+        container.write(twins[id(part)], container.mapped(content, twin_of))
+    twin_of(whole)
+    return twins
+
+
+def copy_of_data(value: Any) -> Any:
+    """A copy of all the containers in it. Any other object, such as a client, stays itself."""
+    return Saved([value]).stand_ins(value).get(id(value), value)
+
+
+def fingerprint_here(value: Any) -> int:
+    """``fingerprint``, but a part that has none, such as a lock, counts by which object it is."""
+    if (found := fingerprint(value)) != UNKNOWN:
+        return found
+    container = container_of(type(value))
+    if container is OPAQUE or container.is_bulky:
+        return id(value)
+    saved = Saved([value])
+    return fingerprint(
+        [
+            kind.mapped(content, lambda part: id(part) in saved.parts or _own_print(part))
+            for _, kind, content in saved.parts.values()
+            if not kind.is_bulky
+        ]
+    )
+
+
+def _own_print(part: Any) -> int:
+    return fingerprint(part) or id(part)
+
+
+class Sharing:
+    """Saves one value after another, and leaves alone what turns up in several of them.
+
+    Undoing an edit to that would undo the other items' too, and it may be large.
+    """
+
+    def __init__(self) -> None:
+        self._holders: dict[int, Saved] = {}
+        self._last: Saved | None = None
+        self._lock = threading.Lock()
+
+    def save(self, value: Any, known: Ids = ()) -> Saved:
+        saved = Saved([value], _Either(self._holders, known))
+        with self._lock:
+            for at in saved.left_alone:
+                if (holder := self._holders.get(at)) is not None:
+                    holder.left_alone.add(at)
+            self._holders.update(dict.fromkeys(_inner_ids(saved), saved))
+        return saved
+
+    def release(self, saved: Saved) -> None:
+        """Its objects are still known until the next is released."""
+        with self._lock:
+            last, self._last = self._last, saved
+            for at in _inner_ids(last) if last else ():
+                if self._holders.get(at) is last:
+                    del self._holders[at]
+
+
+def _inner_ids(saved: Saved) -> Iterable[int]:
+    return [*(id(at) for _, objects, _ in saved._groups[1:] for at in objects), *saved.left_alone]
+
+
+class _Either:
+    def __init__(self, first: Ids, second: Ids) -> None:
+        self._first, self._second = first, second
+
+    def __bool__(self) -> bool:
+        return bool(self._first or self._second)
+
+    def __contains__(self, at: object) -> bool:
+        return at in self._first or at in self._second
