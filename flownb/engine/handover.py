@@ -11,7 +11,7 @@ from flownb.engine.define.binding import FunctionBinding
 from flownb.engine.plan.plan import Plan
 from flownb.engine.record.run import Progress
 from flownb.engine.record.snapshot import Status
-from flownb.engine.run.making import Code, Making, kept_from_before, seconds_at_stake
+from flownb.engine.run.making import Making, kept_from_before, seconds_at_stake
 from flownb.engine.run.resume import Resume
 from flownb.engine.run.state import RunState
 from flownb.engine.run.undoing import after_unfinished_run
@@ -33,7 +33,7 @@ class Resuming(NamedTuple):
 class Handover:
     _is_noted = False
     _arguments: Mapping[str, bytes] = {}  # as the run left them, of the steps whose may change
-    _code_at_the_start: Code = {}
+    _code_at_the_start: Mapping[str, str] = {}
 
     def __init__(self, plan: Plan, run: RunState) -> None:
         self._plan, self._run, self._record = plan, run, run.record

@@ -12,7 +12,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
 from flownb.engine.record.status import UNFINISHED
-from flownb.engine.values.containers import can_change
 from flownb.engine.values.saved import Ids, Saved, Sharing, fingerprint_here
 from flownb.identity.values import IMMUTABLE, UNKNOWN, fingerprint
 
@@ -137,7 +136,7 @@ class AllAtOnce(Contents):
         self._before.restore(self.items[index])
 
     def note_left(self, status: bytearray, *, by_its_loop: bool) -> None:
-        if not self._after_run.is_unchanged():
+        if not self._after_run.looks_unchanged():
             self._after_run, self.has_edits = Saved(self.items, bulky=False), True
         if by_its_loop:
             self._after_loop, self.is_noted = self._after_run, True
@@ -200,7 +199,7 @@ class OneByOne(Contents):
                 prints[index] = read(item)
                 self._forget(index)
             else:
-                prints.extend([UNKNOWN] * (index - len(prints)) + [read(item)])
+                prints.append(read(item))
             if sharing is not None and type(item) not in IMMUTABLE:
                 if len(self._open) > self._most_open:
                     self._close_finished(status)
@@ -221,11 +220,11 @@ class OneByOne(Contents):
                 self._sharing.release(before)
                 if type(self.items) is not dict:
                     self._note_edits(index, before)
-        self._most_open = 2 * len(self._open)
+        self._most_open = 2 * len(self._open) + 4
 
     def _note_edits(self, index: int, before: Saved) -> None:
         item = self.items[index]
-        if not before.is_unchanged():
+        if not before.looks_unchanged():
             self._edits[index] = before, Saved([item], before.left_alone)
         if index in self._edits or not before.is_whole or before.left_alone:
             self._note_print(index)
@@ -256,8 +255,6 @@ def contents_of(items: Any, *, may_edit: bool) -> Contents:
     """Of a list in memory."""
     if type(items) is range or IMMUTABLE.issuperset(map(type, items)):
         return Contents(items)
-    if not can_change(map(type, items)):
-        return Contents(items)
     if (saved := Saved(items, bulky=False)).is_whole:
-        return AllAtOnce(items, saved)
+        return AllAtOnce(items, saved) if saved.has_parts else Contents(items)
     return OneByOne(items, may_edit=may_edit, size=len(items), shared=saved.shared)

@@ -193,7 +193,7 @@ _OF_PYTHON = {
     set: _Set(),
     bytearray: _Bytes(),
 }
-_EXACT_DICT = _Dict()
+DICT = _Dict()
 
 
 def _container_of(kind: type) -> Container:
@@ -201,7 +201,7 @@ def _container_of(kind: type) -> Container:
     if kind in IMMUTABLE or issubclass(kind, _FIXED) or package in _FIXED_PACKAGES:
         return FIXED
     if kind is dict:
-        return _EXACT_DICT
+        return DICT
     for base, container in _OF_PYTHON.items():
         if issubclass(kind, base):
             return container

@@ -23,6 +23,7 @@ class Distinct:
     """
 
     _last: Any = None  # the object that it gave last
+    _container = FIXED
     _as_sent: Any = None
     _as_its_own: Any = None  # what the iterator had in it
 
@@ -32,10 +33,9 @@ class Distinct:
 
     def before_next(self) -> None:
         if (last := self._last) is not None:
-            container = container_of(type(last))
-            self._as_sent = container.read(last)
+            self._as_sent = self._container.read(last)
             if self._as_its_own is not None:
-                container.write(last, self._as_its_own)
+                self._container.write(last, self._as_its_own)
 
     def of(self, item: Any, *, others_read_on: bool = False) -> Any:
         """*others_read_on* if other threads may have had the last item meanwhile."""
@@ -51,9 +51,11 @@ class Distinct:
             container = container_of(type(own))
         is_known = self._as_its_own is not None
         if own is not self._last or own is None:
-            self.at_the_end()
+            if is_known:
+                self.at_the_end()
+                self._as_its_own = None
             is_container = container not in (FIXED, OPAQUE, TUPLE)
-            self._last, self._as_its_own = own if is_container else None, None
+            self._last, self._container = own if is_container else None, container
             return item
         if not is_known and container.still_hold([own], [self._as_sent]):
             return item
@@ -68,7 +70,7 @@ class Distinct:
 
     def at_the_end(self) -> None:
         if self._as_its_own is not None:
-            container_of(type(self._last)).write(self._last, self._as_sent)
+            self._container.write(self._last, self._as_sent)
 
 
 @functools.lru_cache(maxsize=256)

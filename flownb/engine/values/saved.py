@@ -9,10 +9,11 @@ from collections import abc
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from flownb.engine.values.containers import OPAQUE, TUPLE, Container, can_change, container_of
-from flownb.identity.values import UNKNOWN, fingerprint
+from flownb.engine.values.containers import DICT, OPAQUE, TUPLE, Container, can_change, container_of
+from flownb.identity.values import IMMUTABLE, UNKNOWN, fingerprint
 
 Ids = abc.Container[int]
+_NOTHING: set[int] = set()
 Part = tuple[Any, Container, Any]  # an object, its kind of container, and its contents
 
 
@@ -45,6 +46,14 @@ class Saved:
                 if deeper := set(can_change(map(type, container.parts(contents)))):
                     inner += [part for part in container.parts(contents) if type(part) in deeper]
             level, kinds = inner, list(every := set(map(type, inner)))
+
+    @classmethod
+    def of_flat_row(cls, row: dict[Any, Any]) -> Saved:
+        """The same, quicker, for a dict of numbers and strings."""
+        saved = object.__new__(cls)
+        saved._values, saved._groups = (row,), [(DICT, [row], [row.copy()])]
+        saved.left_alone = _NOTHING
+        return saved
 
     def _new_among(self, found: Sequence[Any], seen: set[int], shared: Ids) -> Any:
         ids = set(map(id, found))
@@ -92,8 +101,24 @@ class Saved:
     def _own_parts(self, value: Any) -> list[Part]:
         return self._parts_of(value, self.left_alone or self.shared)[0]
 
+    @property
+    def has_parts(self) -> bool:
+        return bool(self._groups)
+
     def is_unchanged(self) -> bool:
         return all(kind.still_hold(objects, contents) for kind, objects, contents in self._groups)
+
+    def looks_unchanged(self) -> bool:
+        """Quicker, but it takes a 1 that has become 1.0 for the same."""
+        try:
+            for kind, objects, contents in self._groups:
+                if not (
+                    objects == contents if kind is DICT else kind.still_hold(objects, contents)
+                ):
+                    return False
+        except Exception:  # an array has come in the place of something else
+            return False
+        return True
 
     def changed_parts(self, value: Any) -> list[Part]:
         """Of one of the values, but for what it shares with others."""
@@ -168,6 +193,8 @@ class Sharing:
         self._lock = threading.Lock()
 
     def save(self, value: Any, known: Ids = ()) -> Saved:
+        if type(value) is dict and IMMUTABLE.issuperset(map(type, value.values())):
+            return Saved.of_flat_row(value)
         saved = Saved([value], _Either(self._holders, known))
         with self._lock:
             for at in saved.left_alone:
@@ -178,6 +205,8 @@ class Sharing:
 
     def release(self, saved: Saved) -> None:
         """Its objects are still known until the next is released."""
+        if saved.left_alone is _NOTHING:
+            return
         with self._lock:
             last, self._last = self._last, saved
             for at in _inner_ids(last) if last else ():
