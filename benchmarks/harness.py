@@ -29,14 +29,15 @@ class Case:
     goal: float  # the fastest peer's time over ours must reach this; 1 / 1.1 is "within 1.1x"
     context: Mapping[str, Work] = field(default_factory=dict)  # timed, but not the bar
     compared: Callable[[Any], Any] = lambda answer: answer  # what must be the same of each answer
+    rounds: int | None = None  # for work that mostly waits, and so varies little
 
 
 def measure(case: Case, rounds: int = 5) -> dict[str, float]:
     """The best time of each contender, in seconds, taking turns so that all share any noise."""
     contenders = {**case.ours, **case.peers, **case.context}
     best = dict.fromkeys(contenders, float("inf"))
-    expected = case.compared(next(iter(case.peers.values()))())
-    for _ in range(rounds):
+    expected = None if case.rounds else case.compared(next(iter(case.peers.values()))())
+    for _ in range(case.rounds or rounds):
         for name, work in contenders.items():
             gc.collect()
             until = time.perf_counter() + TURN_SECONDS
@@ -44,6 +45,7 @@ def measure(case: Case, rounds: int = 5) -> dict[str, float]:
                 start = time.perf_counter()
                 answer = work()
                 best[name] = min(best[name], time.perf_counter() - start)
+                expected = case.compared(answer) if expected is None else expected
                 if case.compared(answer) != expected:
                     raise AssertionError(f"{case.name}: {name} gave a different answer")
                 del answer

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from flownb.engine import (
         DROP,
+        Busy,
         Collector,
         Component,
         Context,
@@ -15,9 +16,10 @@ if TYPE_CHECKING:
         Permanent,
         Retry,
         Retryable,
+        count,
         step,
     )
-    from flownb.errors import DefinitionError, FlowError, OnceWarning
+    from flownb.errors import DefinitionError, FlowError, OnceWarning, Stop
     from flownb.expressions import ExpressionError
     from flownb.files.reading import ReadError, ReadWarning, read
     from flownb.files.writing import JsonArrayWriter
@@ -34,6 +36,8 @@ if TYPE_CHECKING:
 _HOMES = {
     "engine": [
         "DROP",
+        "Busy",
+        "count",
         "Collector",
         "Component",
         "Context",
@@ -43,7 +47,7 @@ _HOMES = {
         "Retryable",
         "step",
     ],
-    "errors": ["DefinitionError", "FlowError", "OnceWarning"],
+    "errors": ["DefinitionError", "FlowError", "OnceWarning", "Stop"],
     "expressions": ["ExpressionError"],
     "files.reading": ["ReadError", "ReadWarning", "read"],
     "files.writing": ["JsonArrayWriter"],
@@ -59,6 +63,7 @@ _HOMES = {
 
 __all__ = [
     "DROP",
+    "Busy",
     "Collector",
     "Component",
     "Context",
@@ -78,6 +83,8 @@ __all__ = [
     "Retry",
     "Retryable",
     "Run",
+    "Stop",
+    "count",
     "evaluate",
     "open_run",
     "read",

@@ -58,6 +58,10 @@ class FlowError(Exception):
         return type(self), arguments, {"retried": self.retried}
 
 
+class Stop(Exception):
+    """Raise it in a step to stop the run. Calls in flight finish, and its item stays pending."""
+
+
 class RepeatError(FlowError):
     """A resume would do costly work again. ``what`` says how much, and why."""
 
@@ -85,6 +89,14 @@ def listed(names: Sequence[str], most: int = 4) -> str:
     more = len(names) - most
     *first, last = [*names[:most], *[f"{more} more"] * (more > 0)]
     return f"{', '.join(first)} and {last}" if first else last
+
+
+def amount(number: float) -> str:
+    """To two or three figures, as in ``0.04``, ``812`` and ``6.3M``."""
+    for size, letter in ((1e9, "G"), (1e6, "M")):
+        if number >= size:
+            return f"{number / size:,.1f}".removesuffix(".0") + letter
+    return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
 
 
 def rough_time(seconds: float) -> str:

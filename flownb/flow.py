@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from flownb.triggers import Server
 
 UNNAMED = "flow"
-_OF_A_RUN = {"status", "value", "outputs", "done", "items", "errors", "nodes"}
+_OF_A_RUN = {"status", "value", "outputs", "done", "items", "errors", "nodes", "usage"}
 
 
 class Flow(Document):

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from flownb.engine import Snapshot
+from flownb.errors import amount
 from flownb.graph.model import Graph
 
 SAMPLE_SECONDS = 0.1
@@ -32,6 +33,19 @@ class Progress:
     total: int | None
     rate: float | None  # items a second, lately
     seconds_left: float | None
+    expected: float | None = None  # items in all, which for a file is an estimate
+
+    def notes(self, snapshot: Snapshot) -> list[str]:
+        """What has been counted, with an estimate for the whole, and which steps are held back."""
+        is_going = snapshot.status == "running" and self.finished and self.expected
+        times = (self.expected or 0) / self.finished if is_going else 1
+        notes = [
+            f"{amount(total)} {name}" + f" of about {amount(total * times)}" * (times > 1)
+            for name, total in snapshot.counted.items()
+        ]
+        return notes + [
+            f"{name} {at.held_back}" for name, at in snapshot.steps.items() if at.held_back
+        ]
 
 
 class Pace:
@@ -55,7 +69,7 @@ class Pace:
         total = state.total if state.total_is_known else None
         expected = total or (state.total / state.fraction if state.fraction else None)
         left = max(expected - finished, 0) / rate if rate and expected else None
-        return Progress(loop, finished, state.failed, state.carried, total, rate, left)
+        return Progress(loop, finished, state.failed, state.carried, total, rate, left, expected)
 
     def _rate(self, loop: str, now: float, finished: int) -> float | None:
         recent = self._recent
@@ -113,7 +127,10 @@ def progress_bar(graph: Graph, find_run: Callable[[], Watched | None]) -> Iterat
         for loop, bar in bars.items():
             state = snapshot.loops[loop]
             bar.total = state.total if state.total_is_known else None
-            bar.set_postfix_str(f"{state.failed:,} failed" if state.failed else "", refresh=False)
+            notes = [f"{state.failed:,} failed"] * bool(state.failed) + (
+                now.notes(snapshot) if now else []
+            )
+            bar.set_postfix_str(", ".join(notes), refresh=False)
             bar.update(state.ok + state.dropped + state.failed - bar.n)
             if now and loop != now.loop:
                 bar.close()

@@ -25,7 +25,7 @@ from flownb.engine import (
     mark_of,
     output_scope,
 )
-from flownb.errors import FlowError, RepeatError
+from flownb.errors import FlowError, RepeatError, Stop
 from flownb.graph.model import END, Graph
 from flownb.masking import mask_text
 
@@ -138,8 +138,15 @@ class Run:
 
     @property
     def reused(self) -> dict[str, int]:
-        """For each step that has any, the calls that the cache, ``once=`` or a journal answered."""
-        return {name: each.reused for name, each in self.record.counts().items() if each.reused}
+        """That column of ``usage``, for each step that has any."""
+        return {name: each.reused for name, each in self.record.usage().items() if each.reused}
+
+    @property
+    def usage(self) -> pd.DataFrame:
+        """For each step: its calls, those reused and refused, their seconds, and its counts."""
+        from flownb.tables.summaries import usage_table
+
+        return usage_table(self.record)
 
     @property
     def written(self) -> dict[str, int]:
@@ -202,7 +209,17 @@ class Run:
             for note in self._notes():
                 error.add_note(note)
             return error
+        if record.failure is None and record.halt is not None:
+            return self._halt_error(*record.halt)
         return None if record.failure is None else self._flow_error(record.failure)
+
+    def _halt_error(self, step: str, why: str, cause: BaseException | None) -> FlowError:
+        lines = [f"{step} stopped the run: {why}"]
+        if cause is not None and not isinstance(cause, Stop):
+            lines.append(f"The last error: {type(cause).__name__}: {_clipped(describe(cause))}")
+        error = FlowError(mask_text("\n".join([*lines, *self._notes()])), self, step)
+        error.__cause__, error.retried = cause, True
+        return error
 
     def _notes(self) -> list[str]:
         calls = Counter(self.still_running)

@@ -105,6 +105,7 @@ def note_shapes(card: Card, box: Rect, state: StepState) -> Iterator[Shape]:
         (state.dropped, "dropped", "muted"),
     ]
     notes = [(f"{_short_count(count)} {word}", ink) for count, word, ink in counts if count]
+    notes = [("slowed", "amber"), *notes] if state.held_back else notes
     room, lines = card.note_space
     if state.control is not None:
         parts = break_in_two(_as_text(state.control), room, _NOTE_SIZE)

@@ -124,7 +124,7 @@ def build_scene(
             ink = _badge_ink(counts[name], state, snapshot, failed)
             shapes += draw_steps.progress_shapes(box, counts[name], ink)
         has_counts = state.failed or state.retries or state.reused or state.dropped
-        if has_counts or state.control is not None:
+        if has_counts or state.held_back or state.control is not None:
             shapes += draw_steps.note_shapes(layout.cards[name], box, state)
         if failed:
             shapes += draw_steps.failure_shapes(box)

@@ -8,8 +8,9 @@ from collections.abc import Callable
 
 from flownb.cli.console import Console
 from flownb.cli.files import File, Found
-from flownb.engine import describe
-from flownb.errors import FlowError, calls_of_steps, counted
+from flownb.engine import advice_to_retry, describe
+from flownb.errors import FlowError, amount, calls_of_steps, counted, listed
+from flownb.estimates import trial_line
 from flownb.run import Run
 from flownb.text.cell import Cell
 
@@ -37,6 +38,12 @@ def report(ended: Run, file: File, cell: Cell | None, console: Console) -> None:
         console.say(f"Wrote {counted(count, 'record')} to {path}")
     if reused := ended.reused:
         console.say(f"Reused {calls_of_steps(reused)}")
+    if totals := ended.record.totals_counted():
+        console.say(
+            f"Counted {listed([f'{amount(total)} {name}' for name, total in totals.items()])}"
+        )
+    if line := trial_line(ended.record):
+        console.say(line)
     counts = repr(ended).strip("<>").removeprefix("Run of ")
     console.say(f"{counts} in {ended.record.seconds:.1f} s")
 
@@ -57,6 +64,8 @@ def _report_failed_items(
             f"{first.step} failed {counted(count, 'item')} with {kind[1].__name__}, "
             f"first at index {first.index}: {describe(first.error)}{explain(first.error)}"
         )
+        if advice := advice_to_retry(first, ended.graph):
+            console.say(advice)
     if (more := len(kinds) - KINDS_OF_FAILURE_SHOWN) > 0:
         console.say(f"Other kinds of failure: {more:,}")
 

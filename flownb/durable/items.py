@@ -163,9 +163,15 @@ class StoredItems:
     def _write_tallies(self) -> None:
         run = self._run
         tallies = {step: list(counts) for step, counts in run.counts().items()}
-        self._write("tallies", tallies, perf_counter() - run.started, run.written)
+        self._write(
+            "tallies",
+            tallies,
+            perf_counter() - run.started,
+            run.written,
+            {step: tuple(each) for step, each in run.usage().items()},
+        )
         progress = run.progress()
-        Notes(self._database)["time"] = progress.seconds, progress.elapsed
+        Notes(self._database)["time"] = progress.seconds, progress.elapsed, progress.counted
 
     def end(self, top: ItemRun) -> bool:
         """Says whether this attempt's rows are now the ones to show."""

@@ -50,8 +50,8 @@ def progress_in(database: Database, status: str) -> Progress:
         *made_with[:-1],
         *((code, counts.ok + counts.dropped) for code, _ in made_with[-1:]),
     ]
-    seconds, elapsed = notes.get("time", ({}, 0.0))
-    return Progress(status, counts, seconds, elapsed, made_with, failed_before)
+    seconds, elapsed, counted = notes.get("time", ({}, 0.0, {}))
+    return Progress(status, counts, seconds, elapsed, made_with, failed_before, counted)
 
 
 def stored_runs_of(flow: str, folder: Path) -> Iterator[Stored]:

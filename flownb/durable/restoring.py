@@ -18,6 +18,7 @@ from flownb.engine import (
     Path,
     RunRecord,
     SourceFacts,
+    Usage,
 )
 from flownb.stores.database import Database
 from flownb.stores.pickling import Pickles, Unloadable
@@ -205,7 +206,11 @@ class Restorer:
         if kept:
             _inside(record, path).kept = kept
 
-    def _tallies(self, tallies: dict[str, list[int]], seconds: float, written: Any) -> None:
+    def _tallies(
+        self, tallies: dict[str, list[int]], seconds: float, written: Any, usage: Any = None
+    ) -> None:
+        self._run.stored_usage = usage and {step: Usage(*each) for step, each in usage.items()}
+        self._run.bare_steps = set(tallies)  # format 1 has no usage
         self._run.seconds, self._run.written = seconds, written
         for step, counts in tallies.items():
             self._run.tally.restore(self._run.graph.numbers[step], counts)

@@ -1,6 +1,15 @@
 """Runs a graph. Other packages import only from here: docs/architecture.md has the rooms."""
 
+from flownb.engine.calls.answers import (
+    Answer,
+    Meaning,
+    answer_in,
+    carrying,
+    meaning_of,
+    retry_after,
+)
 from flownb.engine.calls.context import Call, Context, Place, Tools
+from flownb.engine.calls.counting import OWN_COLUMNS, add_counts, amount_of, count
 from flownb.engine.calls.readers import (
     Reader,
     function_or_template,
@@ -12,6 +21,7 @@ from flownb.engine.calls.shape import is_model, shape_of
 from flownb.engine.calls.signals import (
     DROP,
     NOTHING,
+    Busy,
     Deferred,
     Emit,
     OutOfTries,
@@ -62,11 +72,11 @@ from flownb.engine.options.remember import (
     Outcome,
     remembering,
 )
-from flownb.engine.options.retry import Retry, asked_wait, retry_after
+from flownb.engine.options.retry import Retry
 from flownb.engine.options.table import OPTIONS, ArgumentError, check_options, positive_number
 from flownb.engine.plan.calls import build_call
 from flownb.engine.plan.plan import CannotRefresh, Plans
-from flownb.engine.record.advice import advice_on
+from flownb.engine.record.counts import Usage
 from flownb.engine.record.failure import Failed, Failure, RemoteTraceback, without_engine_frames
 from flownb.engine.record.following import Follower
 from flownb.engine.record.groups import Group, GroupOutputs, GroupTable, Outputs
@@ -84,6 +94,7 @@ from flownb.engine.record.status import (
     STATUS_NAMES,
     Path,
 )
+from flownb.engine.run.advice import advice_on, advice_to_retry
 from flownb.engine.run.arrivals import Claim
 from flownb.engine.run.groups import GroupRun, Hold
 from flownb.engine.run.item import ItemRun, LoopRun, Send
@@ -120,15 +131,18 @@ __all__ = [
     "OK",
     "OK_OTHER",
     "OPTIONS",
+    "OWN_COLUMNS",
     "PASSED_ON",
     "PENDING",
     "PLACE",
     "RAISED",
     "RETURNED",
     "STATUS_NAMES",
+    "Answer",
     "ArgumentError",
     "Binding",
     "BuiltInSettings",
+    "Busy",
     "Call",
     "Cancelled",
     "CannotRefresh",
@@ -165,6 +179,7 @@ __all__ = [
     "LoopState",
     "Looping",
     "Making",
+    "Meaning",
     "Memory",
     "MustGoBack",
     "Names",
@@ -200,16 +215,22 @@ __all__ = [
     "Switch",
     "Tools",
     "Transform",
+    "Usage",
     "Workers",
     "WouldRepeat",
     "Writer",
+    "add_counts",
     "advice_on",
+    "advice_to_retry",
+    "amount_of",
+    "answer_in",
     "arguments_of",
-    "asked_wait",
     "build_call",
+    "carrying",
     "causes",
     "changed_names",
     "check_options",
+    "count",
     "declaration_of",
     "describe",
     "describe_step",
@@ -226,6 +247,7 @@ __all__ = [
     "make_like",
     "mark_of",
     "match",
+    "meaning_of",
     "output_scope",
     "positive_number",
     "private_copy",

@@ -9,6 +9,7 @@ from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from flownb.engine.calls.context import Tools
+from flownb.engine.calls.counting import count
 from flownb.engine.calls.signals import Deferred
 from flownb.engine.concurrency.interrupts import InterruptGuard
 from flownb.engine.concurrency.stack import FEW_STEPS, StackRoom
@@ -56,6 +57,7 @@ class Execution:
         self._plugins, self._journal = plugins, journal
         self._ending = threading.Lock()
         record = self.record = RunRecord(plan.graph, message, limit, entry, plan.legs)
+        record.bare_steps = plan.bare_steps
         stop = self.stop = Stop()
         tools = Tools(stop, Workers(stop, event_loop), record.tally)
         run = self._run = RunState(record, tools, Memo(record))
@@ -77,6 +79,7 @@ class Execution:
             tie = stop.follow_enclosing_run()
             try:
                 stop.listeners.add(self._halt_all)
+                self._run.tools.on_halt = self._halt_all
                 if self._plan.depth > FEW_STEPS:
                     (room := StackRoom()).ensure(self._plan.depth)
                 start = self._plan.start(self.record.entry)
@@ -86,7 +89,7 @@ class Execution:
                         leave_plugins.enter_context(plugin.around_run(self.record, stop))
                     attach(self._plugins, self._journal, self._plan.wiring, start.reached, top)
                 self._send_first_messages(start)
-                if top.failure is None and not top.loop.deferred:
+                if top.failure is None and not (top.loop.deferred or self._run.tools.halted):
                     stop.check()
                     if self.record.files:
                         self._publish(start)
@@ -105,6 +108,8 @@ class Execution:
                     stop.stop_following(tie)
                     if room is not None:
                         room.release()
+        if self.record.tally.counted:  # for the step that runs this flow, if one does
+            count(**self.record.totals_counted(own=True))
 
     def _send_first_messages(self, start: Start) -> None:
         top, run = self._top, self._run
@@ -112,7 +117,7 @@ class Execution:
             for writer in start.writers:
                 writer.open(top.loop)
             for number, send in enumerate(start.sends, 1):
-                if top.failure is None:
+                if top.failure is None and run.tools.halted is None:
                     run.stop.check()
                     top.source = None
                     is_last = number == len(start.sends)
@@ -125,7 +130,7 @@ class Execution:
             top.loop.end_holding()
         top.delivering = False
         top.settle()
-        if run.resume is not None and top.failure is None:
+        if run.resume is not None and top.failure is None and run.tools.halted is None:
             run.resume.drop_stale_groups(run.record.root)
 
     def _publish(self, start: Start) -> None:
@@ -135,7 +140,7 @@ class Execution:
             except Exception as error:
                 self._top.fail(start.writers[0].step.failure(error, None, self._top.loop, 0))
 
-    def _halt_all(self, _: object) -> None:
+    def _halt_all(self, _: object = None) -> None:
         for loop in (self._top.loop, *self._run.running):
             loop.halt()
 
@@ -148,6 +153,7 @@ class Execution:
             stopped = stop.requested and not self._is_complete
             stop.abandon()
             stop.listeners.clear()
+            run.tools.on_halt, record.halt = None, run.tools.halted
             record.still_running = run.tools.workers.close()
             record.failure, record.interruption = self._top.failure, stop.cause
             status = self._status(stopped)
@@ -160,7 +166,7 @@ class Execution:
     def _status(self, stopped: bool) -> Status:
         if stopped:
             return "failed" if isinstance(self.stop.cause, Exception) else "cancelled"
-        if self._top.failure is not None:
+        if self._top.failure is not None or self.record.halt is not None:
             return "failed"
         for name, totals in self.record.totals.items():
             if name is not None and totals.has_unfinished_items():
@@ -170,7 +176,7 @@ class Execution:
     def snapshot(self) -> Snapshot:
         """The counts at this moment. Cheap, and safe from any thread."""
         watch = self._run.watch
-        snapshot = self.record.snapshot(watch.probed if watch else None)
+        snapshot = self.record.snapshot(watch.probed if watch else None, self._held_back())
         if (
             snapshot.status == "running"
         ):  # fused code comes up for air, to be timed and to hand in its counts
@@ -184,6 +190,14 @@ class Execution:
     def has_done_work(self) -> bool:
         run = self._run
         return run.has_called_steps() if self.record.is_durable else bool(run.memo.fresh)
+
+    def _held_back(self) -> dict[str, str]:
+        gates = list(self._run.tools.gates.items())
+        return {
+            key if isinstance(key, str) else key[0]: state
+            for key, gate in gates
+            if (state := gate.state)
+        }
 
     def forget(self, step: str) -> None:
         """Have a resume call that step again, if it is outside any loop."""

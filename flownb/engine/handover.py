@@ -130,6 +130,8 @@ class Handover:
     def _note_code(self) -> None:
         record, resume = self._record, self._run.resume
         kept = resume.kept if resume else 0
+        if resume and (before := record.made_with[-1][1]):
+            record.kept_share = min(1.0, kept / before)
         if text := kept_from_before(record.made_with, self._code_at_the_start, kept):
             say(text)
         counts = record.outermost_counts()

@@ -71,7 +71,8 @@ def may_edit(function: Any) -> bool:
 
 @functools.lru_cache(maxsize=256)
 def calls_something(code: CodeType) -> bool:
-    return any(op.name.startswith("CALL") for op in all_operations(code))
+    """Raising a class calls it."""
+    return any(op.name.startswith(("CALL", "RAISE")) for op in all_operations(code))
 
 
 @functools.lru_cache(maxsize=256)

@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from flownb.canvas.widget.frames import MOST_ROWS, Excerpt, brief
-from flownb.errors import calls_of_steps, counted
+from flownb.engine import advice_to_retry
+from flownb.errors import counted
+from flownb.estimates import trial_line
 from flownb.graph.model import Graph
 from flownb.masking import mask_text
 
@@ -47,18 +49,27 @@ def _sections(run: Run, path: str) -> Iterator[Section]:
         yield "Value", brief(value), None
     for file, count in run.written.items():
         yield "Written", f"{counted(count, 'record')} in {mask_text(_from_here(file))}", None
-    if reused := run.reused:
-        yield "Reused", calls_of_steps(reused), None
+    if any(each.reused or each.refused or each.counted for each in run.record.usage().values()):
+        usage = run.usage.reset_index()
+        usage = usage.assign(seconds=usage["seconds"].map("{:.2f} s".format))
+        yield "Usage", "", Excerpt.of(usage, index=False)
     if len(done := run.done):
         yield _done(done, f"{path}.done")
     if len(errors := run.errors):
         unneeded = ["exception", *([] if errors["parent"].any() else ["parent"])]
         unneeded += ["loop", "index"] if errors["loop"].isna().all() else []
         yield _section("Errors", errors.drop(columns=unneeded), f"{path}.errors", index=False)
+        failures = (
+            failure for loop in run.record.root.walk() for failure, _ in loop.failures.values()
+        )
+        if run.status == "partial" and (advice := advice_to_retry(next(failures), run.graph)):
+            yield "Advice", advice, None
         kinds = errors.groupby(["step", "type"], sort=False, observed=True)["message"]
         if len(errors) > MOST_ROWS and kinds.ngroups > 1:  # a rare kind may be in the rows left out
             summary = kinds.agg(failures="size", first_message="first").reset_index()
             yield _section("Kinds of error", summary, f"{path}.errors", index=False)
+    if line := trial_line(run.record):
+        yield "Trial", line.removeprefix("Trial: "), None
 
 
 def _ends_in_plain_step(graph: Graph) -> bool:

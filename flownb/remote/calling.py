@@ -10,7 +10,18 @@ from typing import TYPE_CHECKING, Any, Protocol
 import msgspec
 import xxhash
 
-from flownb.engine import DROP, NOTHING, Call, Context, Emit, OutOfTries, Plugin, RunRecord, Stop
+from flownb.engine import (
+    DROP,
+    NOTHING,
+    Call,
+    Context,
+    Emit,
+    OutOfTries,
+    Plugin,
+    RunRecord,
+    Stop,
+    add_counts,
+)
 from flownb.graph.model import SIDE_PORTS, Graph, Step
 from flownb.remote import environment, wire
 from flownb.remote.errors import ContextWanted, ModuleRefusal
@@ -120,6 +131,8 @@ class Route:
             identity = self._identity(message, body, ctx) if is_stored else ""
             reply = transport.exchange(self, request, ctx, identity)
             outcome = wire.unpack_reply(self.module, reply)
+            if outcome.counted:
+                add_counts(ctx.counted, outcome.counted)
             for entry in outcome.sent:
                 ctx.send(self._own_port(entry.port), entry.value)
             if (report := outcome.failure) is None:

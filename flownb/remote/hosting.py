@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Mapping
 from time import monotonic
@@ -96,11 +97,15 @@ class Host(Service):
         place = _SentPlace(hop.place) if hop.place else _NOWHERE
         ctx = Context(place, 0, 0, recording.send, self.offers.tools)
         ctx.attempt = hop.place.attempt if hop.place else 1
+        ctx.own_counts = {}
         try:
             result = within_context(self.module, hop, headers, compiled.call, hop.message, ctx)
-            return self._reply_of(hop, result, recording)
+            reply = self._reply_of(hop, result, recording)
         except Exception as error:
-            return wire.pack_failure(error, () if hop.is_signal else recording.sent)
+            reply = wire.pack_failure(error, () if hop.is_signal else recording.sent)
+        if ctx.own_counts:
+            reply.headers[wire.COUNTED] = json.dumps(ctx.own_counts)
+        return reply
 
     def _reply_of(self, hop: Hop, result: Any, recording: _Recording) -> Packet:
         sent = recording.sent

@@ -15,16 +15,21 @@ from pydantic import ValidationError
 from pydantic_core import PydanticCustomError
 
 from flownb.engine import (
+    Answer,
+    Busy,
+    Meaning,
     OutOfTries,
     Permanent,
     RemoteTraceback,
     Retryable,
-    asked_wait,
+    answer_in,
+    carrying,
     causes,
     describe,
     mark_of,
     without_engine_frames,
 )
+from flownb.errors import Stop
 from flownb.masking import mask_text
 from flownb.remote.errors import (
     ContextWanted,
@@ -38,7 +43,17 @@ from flownb.remote.errors import (
 MAX_MESSAGE_BYTES = 4_000
 MAX_TRACEBACK_BYTES = 24_000
 MAX_PROBLEMS = 20
-_OWN = (Retryable, Permanent, ModuleError, ModuleUnavailable, ModuleRefusal, ContextWanted, TooDeep)
+_OWN = (
+    Busy,
+    Retryable,
+    Permanent,
+    Stop,
+    ModuleError,
+    ModuleUnavailable,
+    ModuleRefusal,
+    ContextWanted,
+    TooDeep,
+)
 
 
 class Report(msgspec.Struct, omit_defaults=True):
@@ -49,6 +64,8 @@ class Report(msgspec.Struct, omit_defaults=True):
     traceback: str = ""
     retryable: bool | None = None
     after: float | None = None
+    meaning: Meaning = "try later"
+    status: int | None = None
     attempts: int = 1
     title: str = ""  # of the model, for a validation error
     problems: list[tuple[str, list[str | int], str]] = []
@@ -78,8 +95,7 @@ def report_of(error: BaseException) -> Report:
         retryable,
         attempts=attempts,
     )
-    with contextlib.suppress(Exception):  # it reads attributes of the user's
-        report.after = asked_wait(error)
+    report.meaning, report.status, report.after = answer_in(error)
     if isinstance(error, ValidationError) and error.error_count() <= MAX_PROBLEMS:
         report.title = error.title
         report.problems = [
@@ -122,12 +138,13 @@ def error_of(report: Report, message: Any = None, awaited: Iterable[type] = ()) 
         last = error.__cause__ = RemoteTraceback(f"\n{report.traceback}")
     if isinstance(error, Retryable):
         error.after = report.after
-    elif report.after is not None:
-        vars(last)["headers"] = {"Retry-After": str(report.after)}
     if report.retryable is not None and mark_of(error) != report.retryable:
         last.__cause__ = Retryable() if report.retryable else Permanent()
         last.__cause__.args = ("as marked by the worker",)
-    return error
+    is_never = mark_of(error) is False and report.meaning == "try later"
+    return carrying(
+        error, Answer("never" if is_never else report.meaning, report.status, report.after)
+    )
 
 
 def _like(name: str, message: str, *bases: Any) -> Exception:

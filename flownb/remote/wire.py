@@ -20,6 +20,7 @@ ERROR, ERROR_CODE, EMPTY = "x-error", "x-error-code", "x-empty"
 # The rest are flownb's own. A hop that needs none of them is the bare message as JSON.
 ENVELOPE, TIMEOUT, APPLIED, REPORT = "x-envelope", "x-timeout", "x-applied", "x-error-report"
 
+COUNTED = "x-flownb-counted"  # what the step gave flownb.count, as JSON
 SIGNAL = "signal"
 OWN_EDGE = "flownb:"  # starts the edge id of a sender that knows flownb's headers
 MAX_DEPTH = 256
@@ -181,6 +182,7 @@ class Outcome:
     result: Any = None
     sent: list[Emit] = field(default_factory=list)
     failure: Report | None = None
+    counted: dict[str, int | float] = field(default_factory=dict)
 
 
 def unpack_reply(module: str, packet: Packet) -> Outcome:
@@ -191,6 +193,8 @@ def unpack_reply(module: str, packet: Packet) -> Outcome:
             outcome.failure = msgspec.json.decode(headers[REPORT], type=Report)
         elif ERROR in headers:
             outcome.failure = Report(["ModuleError"], f"module {module}: {headers[ERROR]}")
+        if COUNTED in headers:
+            outcome.counted = msgspec.json.decode(headers[COUNTED], type=dict[str, int | float])
         if ENVELOPE in headers:
             reply = _decode_reply(body)
             outcome.sent = [_emit(*entry) for entry in reply.sent]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 class HttpRequest(Component):
     """Makes an HTTP request, and sends the parsed JSON body, else the text.
 
-    A status of 400 or more fails. 429, 5xx and network errors are Retryable, the rest Permanent.
+    A status of 400 or more fails. With `retry=`, it slows down for each host that says to.
     """
 
     tags = ("http", "network")
@@ -73,6 +74,11 @@ class HttpRequest(Component):
 
     def templates(self) -> Sequence[Any]:
         return self._request.templates
+
+    def service_of(self, message: Any, ctx: Context) -> Any:
+        """Each host is slowed by itself."""
+        with contextlib.suppress(Exception):  # the call says what is wrong
+            return self._request.host_for(message, ctx)
 
     def handle(self, ctx: Context, port: str, message: Any) -> Emit:
         return Emit("out", self._client.fetch(self._request.fill(message, ctx)))

@@ -14,6 +14,7 @@ from flownb.engine import (
     LoopRecord,
     Reader,
     Structural,
+    amount_of,
     describe,
     template_reader,
 )
@@ -39,6 +40,19 @@ def _error_list(record: LoopRecord) -> list[dict[str, Any]]:
         }
         for index, (failure, _) in sorted(record.failures.items())
     ]
+
+
+def _checked_budget(budget: Any) -> dict[str, float] | None:
+    if budget is None:
+        return None
+    if not isinstance(budget, Mapping):
+        raise ValueError(
+            f'budget is a dict of names and amounts, as in {{"dollars": 5}}, not {budget!r}'
+        )
+    try:
+        return {name: amount_of(name, most) for name, most in budget.items()}
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"budget: {error}") from None
 
 
 class _Loop(Looping):
@@ -69,6 +83,16 @@ class Each(_Loop):
         )
         parallel: bool | int = _PARALLEL
         on_error: Literal["stop", "continue"] = _ON_ERROR
+        max_errors: int | None = Field(
+            None,
+            ge=1,
+            strict=True,
+            description='Stops a "continue" loop at that many failed items.',
+        )
+        budget: Any = Field(
+            None,
+            description='Starts no new item once flownb.count has a total: {"dollars": 5}.',
+        )
 
     lazy_arguments = ("source",)
     _template: Reader | None = None
@@ -77,7 +101,11 @@ class Each(_Loop):
         source = settings.source
         is_template = isinstance(source, str) and has_expression(source)
         template = template_reader(source) if is_template else None
+        if settings.max_errors is not None and settings.on_error == "stop":
+            raise ValueError('max_errors goes with on_error="continue"')
+        budget = _checked_budget(settings.budget)
         super().on_settings(settings)
+        self.max_errors, self.budget = settings.max_errors, budget
         self._template, self.lazy = template, source if isinstance(source, Lazy) else None
 
     def templates(self) -> Sequence[Any]:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from flownb.engine import (
     OK,
+    OWN_COLUMNS,
     STATUS_NAMES,
     GroupOutputs,
     LoopRecord,
@@ -51,6 +52,13 @@ def nodes_table(run: RunRecord) -> pd.DataFrame:
         for name, tally in run.counts().items()
     ]
     return pd.DataFrame(rows, columns=_NODES)
+
+
+def usage_table(run: RunRecord) -> pd.DataFrame:
+    usage = run.usage()
+    names = list(dict.fromkeys(name for each in usage.values() for name in each.counted))
+    rows = [(*each[:4], *(each.counted.get(name, 0) for name in names)) for each in usage.values()]
+    return pd.DataFrame(rows, pd.Index(list(usage), name="step"), [*OWN_COLUMNS, *names])
 
 
 def errors_table(run: RunRecord) -> pd.DataFrame:

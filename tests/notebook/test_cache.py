@@ -1,5 +1,7 @@
 """The cache in a real kernel."""
 
+import re
+
 from tests.notebook.test_magics import last_picture
 
 ASK = """
@@ -18,7 +20,7 @@ def test_a_restart_and_a_line_above_call_nothing_and_a_new_prompt_says_why(kerne
     kernel.run(f"import os\n\n{ASK}")
     outputs = kernel.run(CELL)
     assert outputs.printed == ""
-    assert "Reused: 2 calls of ask" in outputs.tables["text/plain"]
+    assert re.search(r"step +calls +reused.*\n +ask +0 +2 ", outputs.tables["text/plain"])
     assert "2 reused" in last_picture(outputs)
     kernel.run("PROMPT = 'Shout'")
     assert "ask: calling again, since PROMPT changed\n" in kernel.run(CELL).printed

@@ -74,7 +74,8 @@ def test_it_does_not_ask_again_after_a_resume_that_mended_nothing(failed):
 def test_it_does_not_ask_for_other_steps_or_for_cached_work(failed):
     assert "is job.previous" in failed.answering(cell(options="\n    str")).printed
     failed.run(cell(options=" with cache=True"))
-    assert "Reused: 80" in failed.answering(cell(options=" with cache=True")).tables["text/plain"]
+    failed.answering(cell(options=" with cache=True"))
+    assert failed.value("job.last.reused") == {"classify": 80}
 
 
 def test_a_trial_neither_asks_nor_hides_the_run_nor_is_taken_for_it(failed):

@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 import time
+import urllib.error
 from pathlib import Path
 
 from pydantic import BaseModel, Field, field_validator
@@ -288,3 +289,13 @@ class Meter(flownb.Component):
     def tell(self, text):
         if self.settings.log:
             note(self.settings.log, f"{os.getpid()} {text}")
+
+
+@flownb.step
+def metered(number, ctx: Context):
+    flownb.count(tokens=number)
+    if number == 9:
+        raise flownb.Stop("enough")
+    if ctx.attempt < 3:
+        raise urllib.error.HTTPError("", 429 if number else 400, "", {"Retry-After": "0"}, None)
+    return number

@@ -213,3 +213,12 @@ def test_a_version_caches_a_modules_results_with_the_place_that_it_read(shop):
     assert run("length_of('item')", ["a", "bb", "a"]).value == [1, 2, 1]
     mapped = "length_of('item') with map=1, module='shop', cache='v1'"
     assert Flow.parse(f"each:\n    {mapped}\ncollect").run(["a", "bb"]).value == [1, 2]
+
+
+def test_a_module_counts_and_its_errors_keep_their_meaning(shop):
+    text = 'each([0, 5, 9], on_error="continue"):\n    metered with module="shop", retry=1'
+    with pytest.raises(FlowError, match="metered stopped the run: enough") as raised:
+        Flow.parse(text).run()
+    ended = raised.value.run
+    assert ended.items["status"].tolist() == ["failed", "ok", "pending"]
+    assert ended.usage.loc["metered", ["calls", "refused", "tokens"]].tolist() == [5, 2, 24]

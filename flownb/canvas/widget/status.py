@@ -45,6 +45,7 @@ def status_line(snapshot: Snapshot, progress: Progress | None) -> str:
         facts.append(_rate(progress.rate))
         if progress.seconds_left is not None:
             facts.append(f"{duration(max(1, progress.seconds_left)).replace('.0', '')} left")
+    facts += map(escape, progress.notes(snapshot) if progress else ())
     word = f'<b class="flow-is-{snapshot.status}">{_WORDS[snapshot.status]}</b>'
     return " · ".join([word, *facts])
 

@@ -13,7 +13,7 @@ from flownb.engine.calls.signals import Emit
 from flownb.engine.concurrency.waiting import Cancelled, Stop
 from flownb.engine.concurrency.workers import Workers
 from flownb.engine.record.counts import Tally
-from flownb.engine.record.failure import Failed, Failure
+from flownb.engine.record.failure import Failed, Failure, Halt
 
 T = TypeVar("T")
 Outlet = Callable[[str, Any, Any], Any]  # port, value, where
@@ -65,13 +65,28 @@ class Place:
 class Tools:
     """All that an option has of its run. Calls are shared by runs, so they keep nothing else."""
 
-    __slots__ = ("_own", "listener", "memories", "once", "sent_place", "stop", "tally", "workers")
+    __slots__ = (
+        "_own",
+        "gates",
+        "halted",
+        "listener",
+        "memories",
+        "on_halt",
+        "once",
+        "sent_place",
+        "stop",
+        "tally",
+        "workers",
+    )
 
     def __init__(self, stop: Stop, workers: Workers, tally: Tally) -> None:
         self.stop, self.workers, self.tally = stop, workers, tally
         self.once: dict[str, Any] = defaultdict(dict)  # each step's outcomes, through all resumes
         self.memories: dict[tuple[str, str, str], Any] = {}  # by option, step and port
         self.listener: Callable[[str, int, Any, dict[str, Any]], None] | None = None
+        self.gates: dict[Any, Any] = {}  # by step, or by step and service
+        self.halted: Halt | None = None
+        self.on_halt: Callable[[], None] | None = None
         self.sent_place: set[int] = set()  # the steps whose module was told where their items are
         self._own: dict[Any, Any] = {}
 
@@ -86,6 +101,14 @@ class Tools:
             return self._own[make]  # type: ignore[no-any-return]
         except KeyError:
             return self._own.setdefault(make, make())  # type: ignore[no-any-return]
+
+    def halt(self, step: str, why: str, cause: BaseException | None = None) -> bool:
+        """Have the run start no new item. False if there is no run."""
+        if self.on_halt is None:
+            return False
+        self.halted = self.halted or Halt(step, why, cause)
+        self.on_halt()
+        return True
 
     def tell(self, event: str, step: int, at: Any, **details: Any) -> None:
         if self.listener is not None:
@@ -103,6 +126,7 @@ class Context:
     expired = False  # this try has timed out
     passing: Failure | None = None  # a downstream failure on its way up through the step
     origin: Context | None = None
+    own_counts: dict[str, float] | None = None  # for a call whose run is elsewhere
     downstream = 0.0  # the seconds that it has spent sending
     stand_ins: Mapping[int, Any] = {}  # the copies that this try works on, by their originals' ids
     place_was_sent = False  # to a module, whose step may have read any of it
@@ -191,7 +215,7 @@ class Context:
 
         inner = Context(self.at, self.step, self.visit, outlet, self.tools)
         inner.source, inner.attempt, inner.origin = self.source, self.attempt, self
-        inner.stand_ins = self.stand_ins
+        inner.stand_ins, inner.own_counts = self.stand_ins, self.own_counts
         return inner
 
     def noting(self, sent: list[Emit], copy: Callable[[Any], Any] = lambda same: same) -> Context:
@@ -202,6 +226,11 @@ class Context:
             return self.send(port, value)
 
         return self.through(note)
+
+    @property
+    def counted(self) -> dict[str, float]:
+        """What ``flownb.count`` adds to."""
+        return self.tools.tally.counted[self.step] if self.own_counts is None else self.own_counts
 
     def note_place_was_sent(self) -> None:
         self.place_was_sent = True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from types import CoroutineType
@@ -31,6 +32,7 @@ class Emit:
 # Both are Emits, so that one class check tells a plain result from everything else.
 DROP = Emit("<drop>", None)
 NOTHING = Emit("<nothing>", None)  # the step has finished with the message and sends no more
+HAS_FAILED = "_flownb_has_failed"  # on the error of a step that has an error block
 STEERING = frozenset({Emit, CoroutineType})  # the results that do not simply go on
 
 
@@ -39,7 +41,13 @@ class Retryable(Exception):
 
     def __init__(self, *args: object, after: float | None = None) -> None:
         super().__init__(*args)
+        if after is not None and math.isnan(float(after)):
+            raise ValueError(f"after= is a number of seconds, not {after!r}")
         self.after = after
+
+
+class Busy(Retryable):
+    """The service says to slow down. With ``retry=``, the whole step does, using up no try."""
 
 
 class Permanent(Exception):
@@ -60,12 +68,20 @@ class OutOfTries(Exception):
 
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:
-    """*error*, then what it was raised from, and so on."""
+    """*error*, then what it was raised from or while handling, and so on."""
     seen = set()
     while error is not None and id(error) not in seen:
         seen.add(id(error))
         yield error
-        error = error.__cause__
+        context = None if error.__suppress_context__ else error.__context__
+        # An error block runs while the engine handles the error before it, which is no cause.
+        error = (
+            error.__cause__
+            if error.__cause__ is not None
+            else None
+            if context is None or HAS_FAILED in vars(context)
+            else context
+        )
 
 
 def mark_of(error: BaseException) -> bool | None:

@@ -119,6 +119,8 @@ class Looping(Structural):
     role = "loop"
     parallel = 1
     stops = True
+    max_errors: int | None = None
+    budget: Mapping[str, float] | None = None
     lazy: Lazy | None = None  # its source, where that does not come from the message
     wraps_items = False
     tells_position = False  # in the messages that it wraps them in

@@ -12,20 +12,23 @@ import re
 import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from types import CoroutineType
+from types import CoroutineType, FrameType
 from typing import Any
 
 import cloudpickle
 
 from flownb.engine.calls.context import Call, Context, Place, Tools
-from flownb.engine.calls.signals import Emit, Permanent, Retryable, mark_of
+from flownb.engine.calls.counting import COUNTED, Counted, add_counts
+from flownb.engine.calls.signals import Emit, Permanent
 from flownb.engine.calls.work import Work
 from flownb.engine.concurrency.in_process import CallFailed, LastResult, NotSent, NotSentBack
 from flownb.engine.concurrency.processes import POLL_SECONDS, Died, Task, dump_function, lease
 from flownb.engine.concurrency.waiting import Cancelled, Promise
+from flownb.engine.options.carried_errors import Packed, pack_error, unpack_error
 from flownb.engine.options.timeout import timed_out
 from flownb.engine.record.failure import RemoteTraceback, without_engine_frames
 
+CALLS_USERS_CODE = True
 _FRAME_WITH_NO_SOURCE = re.compile(r'File "(.+)", line (\d+), in .+\n(?!    )')
 
 
@@ -36,6 +39,7 @@ class Reply:
     sent: list[Emit]
     result: Any = None
     error: Exception | None = None
+    counted: Counted = dataclasses.field(default_factory=dict)
 
     def __reduce__(self) -> tuple[Any, ...]:
         error, text = self.error, ""
@@ -45,10 +49,16 @@ class Reply:
             payload, error = pickle.dumps(([], None)), _not_sent_back(problem)
         if error is not None:
             text = "".join(traceback.format_exception(error))
-        return _load_reply, (payload, error and _dump_error(error), text)
+        return _load_reply, (
+            payload,
+            None if error is None else pack_error(error),
+            text,
+            self.counted,
+        )
 
     def replay(self, ctx: Context) -> Any:
         """End here as the call did there."""
+        add_counts(ctx.counted, self.counted)
         ctx.replay(self.sent)
         if self.error is not None:
             raise self.error
@@ -66,25 +76,10 @@ def _not_sent_back(why: object) -> Permanent:
     return Permanent(f"the result cannot be sent back from its process: {why}")
 
 
-def _dump_error(error: BaseException) -> tuple[bytes, bool | None]:
-    try:
-        data = cloudpickle.dumps(error)
-        pickle.loads(data)
-    except Exception:  # such as one whose constructor needs more than its args
-        stand_in = type(type(error).__name__, (Exception,), {})
-        data = cloudpickle.dumps(stand_in(str(error)))
-    return data, mark_of(error)
-
-
-def _load_reply(payload: bytes, failure: tuple[bytes, bool | None] | None, text: str) -> Reply:
-    error = None
-    if failure is not None:
-        error, mark = pickle.loads(failure[0]), failure[1]
-        error.__cause__ = RemoteTraceback(f"\n{_FRAME_WITH_NO_SOURCE.sub(_with_source, text)}")
-        if mark is not None and mark_of(error) != mark:
-            error.__cause__.__cause__ = Retryable() if mark else Permanent()
+def _load_reply(payload: bytes, failure: Packed | None, text: str, counted: Counted) -> Reply:
+    frames = RemoteTraceback(f"\n{_FRAME_WITH_NO_SOURCE.sub(_with_source, text)}")
     sent, result = pickle.loads(payload)
-    return Reply(sent, result, error)
+    return Reply(sent, result, None if failure is None else unpack_error(failure, frames), counted)
 
 
 def _with_source(frame: re.Match[str]) -> str:
@@ -110,16 +105,20 @@ class Elsewhere:
     def __call__(self, request: Any) -> Any:
         """Gives a plain function's result, or else raises the Reply as a LastResult."""
         sent: list[Emit] = []
+        counted: Counted = {}
         try:
             if self._plain is None:
-                reply = Reply(sent, _in_context(self._call, sent, *request))
-            elif type(result := self._plain(request)) is CoroutineType:
-                return _in_context(_awaited, sent, result, None, 1)
+                reply = Reply(sent, _in_context(self._call, sent, counted, *request))
             else:
-                return result
+                if type(result := self._plain(request)) is CoroutineType:
+                    result = _in_context(_awaited, sent, counted, result, None, 1)
+                if not counted:
+                    return result
+                reply = Reply(sent, result)
         except Exception as error:
             frames = without_engine_frames(error.__traceback__)
             reply = Reply(sent, error=error.with_traceback(frames))
+        reply.counted = counted
         raise LastResult(reply)
 
     def reply(self, request: Any) -> Reply:
@@ -133,13 +132,21 @@ def _awaited(coroutine: Any, ctx: Context) -> Any:
     return ctx.tools.workers.awaited(coroutine)
 
 
-def _in_context(call: Call, sent: list[Emit], message: Any, at: Place | None, attempt: int) -> Any:
+def counts_in(frame: FrameType) -> Counted | None:
+    """For ``flownb.count``."""
+    return frame.f_locals.get("counted")
+
+
+def _in_context(
+    call: Call, sent: list[Emit], counted: Counted, message: Any, at: Place | None, attempt: int
+) -> Any:
     tools = Tools.for_lone_calls()
     ctx = Context(at or Place(), 0, 0, lambda port, value, _: sent.append(Emit(port, value)), tools)
-    ctx.attempt = attempt
+    ctx.attempt, token = attempt, COUNTED.set(counted)
     try:
         return call(message, ctx)
     finally:
+        COUNTED.reset(token)
         tools.workers.close()
 
 

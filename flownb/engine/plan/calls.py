@@ -20,7 +20,7 @@ from flownb.engine.concurrency.waiting import Permits
 from flownb.engine.define.binding import Binding, ComponentBinding, FunctionBinding
 from flownb.engine.define.component import Component, Switch, Transform
 from flownb.engine.define.editing import reads_its_item, work_may_edit
-from flownb.engine.options.clock import clocked
+from flownb.engine.options.clock import clocked, counted_from_afar
 from flownb.engine.options.once import Once
 from flownb.engine.options.rate import Pace, with_rate
 from flownb.engine.options.remember import Memory, remembering
@@ -62,6 +62,7 @@ class StepCall:
     one_try: Call  # without the options that are outside `retry`
     plain: Plain | None = None  # of the message alone, if it needs no context
     contextual: Call | None = None  # the user's function itself, if it takes one
+    is_bare: bool = False  # no option stands between a message and its one call
     elsewhere: Call | None = None  # on its executor
     prepare: Plain | None = None  # its `map` and its validation, if they need no context
 
@@ -101,7 +102,12 @@ def build_call(
     undoes = undoes or "retry" in options
     call = one_try = _one_try(own, elsewhere, step, among_async, undoes=undoes)
     if "retry" in options:
-        call = with_retry(call, options["retry"])
+        call = with_retry(
+            call,
+            options["retry"],
+            step.name,
+            getattr(getattr(step.binding, "component", None), "service_of", None),
+        )
     if "cache" in options:
         call = remembering(call, _memory_of("cache", step, port), emits=own.emits)
     if "once" in options:
@@ -119,7 +125,14 @@ def build_call(
         call = with_map(call, options["map"])
     if "into" in options:
         call = with_into(call, options["into"], emits=own.emits)
-    built = StepCall(call, own, one_try, elsewhere=elsewhere, prepare=_preparing(options, checks))
+    built = StepCall(
+        call,
+        own,
+        one_try,
+        is_bare=is_bare,
+        elsewhere=elsewhere,
+        prepare=_preparing(options, checks),
+    )
     if is_bare and built.prepare is not None:
         plain = own.work.plain() if own.work else None
         built.plain = plain and _in_turn([built.prepare, plain])
@@ -182,7 +195,8 @@ def _one_try(
     if (undoes or seconds is not None) and work_may_edit(binding):
         guard = undone_if_it_fails if seconds is None or awaits else on_a_copy
         call = guard(call, sees_item=reads_its_item(binding))
-    call = clocked(call)
+    is_afar = awaits or seconds is not None or elsewhere is not None
+    call = clocked(counted_from_afar(call) if is_afar else call)
     if among_async and blocks and not awaits:
         call = _off_the_event_loop(call)
     if "rate" in options:

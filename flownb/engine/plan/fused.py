@@ -9,8 +9,10 @@ the same way. Only numbered names go into the source, never anything of the user
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Callable
 from time import monotonic, perf_counter
+from types import FrameType
 from typing import Any, Literal
 
 from flownb.engine.calls.signals import DROP, STEERING
@@ -67,7 +69,7 @@ def fuse(wiring: Wiring) -> list[Leg]:
         if "_control" not in step.outlets:
             is_parallel = kind.parallel > 1
             is_inner = graph.scopes[name] is not None or name in after_groups
-            careful = leaves_its_thread or is_parallel or is_inner
+            careful = leaves_its_thread or is_parallel or is_inner or bool(kind.budget)
             code = _Code(wiring, legs, name, "items", careful=careful)
             code.may_hold = not is_parallel and not has_timers
             code.may_bundle = is_parallel and not wiring.awaiting
@@ -284,7 +286,7 @@ class _Code:
             return None
         result = f"m{len(self._steps)}"
         if built.plain is not None:
-            call = [f"{result} = {self._bind(built.plain)}({message})"]
+            call = [f"{result} = {self._bind(built.plain)}({message})  # {step.number}"]
         elif self._kind == "group":
             return None
         elif own.emits or own.reads_place:
@@ -319,6 +321,7 @@ class _Code:
         if step.binding.splits or step.name in self._graph.downstream(step.name):
             return None
         sender = self._bind(self._on_the_way[-1].name)
+        call = self._bind(built.contextual or built.call)
         home, tools = self._local(f"loop, {self._bind(step)}, {sender}"), self._local("run.tools")
         before, failed, returned = (
             self._timing(step, " - ctx.downstream") if built.contextual else ([], [], [])
@@ -328,7 +331,7 @@ class _Code:
             f"ctx = ItemContext(); ctx.home = {home}; ctx.tools = {tools}",
             "ctx.index = index; ctx.item = item",
             "try:",
-            f"    {result} = {self._bind(built.contextual or built.call)}({message}, ctx)",
+            f"    {result} = {call}({message}, ctx)  # {step.number}",
             "except BaseException as error:",  # what it emitted may have been deferred
             *_indent(failed),
             f"    {self._count(leg)}",
@@ -347,7 +350,7 @@ class _Code:
         lines: Lines = []
         passed = self._leg(step, _PASSED, leg)
         for number, (test, port) in enumerate(switch.cases):
-            verdict = f"v = {self._bind(test.function)}({message})"
+            verdict = f"v = {self._bind(test.function)}({message})  # {step.number}"
             plain_bool = "if v is not False and v is not True: v = holds(v, run.tools)"
             lines += self._attempt([verdict, plain_bool], step, message, leg, timed=True)
             onward = self._from_port(step, port, message, passed)
@@ -410,5 +413,14 @@ def _compile(parameters: str, body: str, bound: int) -> Callable[..., Any]:
     names = ", ".join(f"b{number}" for number in range(bound))
     source = f"def make({names}):\n    def fused({parameters}):\n{body}\n    return fused"
     namespace: dict[str, Any] = dict(_FIXED_NAMES)
+    calls = (re.search(r"  # (\d+)$", line) for line in source.splitlines())
+    step_at = {number: int(call[1]) for number, call in enumerate(calls, 1) if call}
+
+    def counts_in(frame: FrameType) -> Any:
+        """For ``flownb.count``."""
+        step = step_at.get(frame.f_lineno)
+        return None if step is None else frame.f_locals["run"].tally.counted[step]
+
+    namespace["counts_in"] = counts_in
     exec(compile(source, "<flownb loop>", "exec"), namespace)
     return namespace["make"]  # type: ignore[no-any-return]

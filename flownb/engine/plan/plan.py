@@ -57,6 +57,7 @@ class Plan:
             for loop in graph.loops
             if graph.scopes[loop] is None and any(loop not in graph.enclosing(at) for at in editing)
         ]
+        self.bare_steps = {name for name, call in self.wiring.calls.items() if call.is_bare}
         self._starts: dict[tuple[str, str] | None, Start] = {}
 
     def start(self, entry: tuple[str, str] | None) -> Start:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from flownb.engine.record.loops import LoopRecord
@@ -17,6 +18,14 @@ class StepCounts(NamedTuple):
     retries: int = 0
     finished: int = 0
     reused: int = 0
+
+
+class Usage(NamedTuple):
+    calls: int
+    reused: int
+    refused: int
+    seconds: float
+    counted: Mapping[str, float]
 
 
 class Leg(NamedTuple):
@@ -35,13 +44,17 @@ class Tally:
 
     __slots__ = (
         "_legs",
+        "calls",
+        "counted",
         "dropped",
         "failed",
         "finished",
         "fused",
+        "not_called",
         "passed",
         "quick",
         "received",
+        "refused",
         "retries",
         "reused",
         "seconds",
@@ -57,6 +70,9 @@ class Tally:
         self.passed = zeros.copy()  # each is both finished and sent
         # The time in each step's own calls: those that returned, and those that raised.
         self.seconds, self.wasted = [0.0] * steps, [0.0] * steps
+        self.calls, self.refused = zeros.copy(), zeros.copy()  # of the steps that have options
+        self.not_called = zeros.copy()  # its input was not valid
+        self.counted: dict[int, dict[str, float]] = defaultdict(dict)
         self.quick = zeros.copy()  # for a loop, how many items in a row have taken next to no time
         self.fused = [0] * len(legs)
         self._legs = legs

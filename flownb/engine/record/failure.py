@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from types import TracebackType
-from typing import Any
+from typing import Any, NamedTuple
 
 
 @dataclass(slots=True)
@@ -22,6 +22,14 @@ class Failure:
     def passed_up(self) -> Failure:
         """As the failure of the item around its loop."""
         return replace(self, from_inner_loop=True)
+
+
+class Halt(NamedTuple):
+    """Why a run has ended early, with its other items pending."""
+
+    step: str
+    why: str
+    cause: BaseException | None
 
 
 class Failed(BaseException):

@@ -28,6 +28,7 @@ class SourceFacts:
     """What the tables need to know of a loop's source."""
 
     total: int | None = None
+    whole: int | None = None  # what a trial's total would be without its limit
     labels: Any = None  # a DataFrame's index
     in_memory = False
     keeps_inputs = False

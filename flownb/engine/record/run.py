@@ -9,8 +9,8 @@ from collections.abc import Callable, Mapping, Sequence, Set
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from flownb.engine.record.counts import Leg, LoopTotals, StepCounts, Tally
-from flownb.engine.record.failure import Failure
+from flownb.engine.record.counts import Leg, LoopTotals, StepCounts, Tally, Usage
+from flownb.engine.record.failure import Failure, Halt
 from flownb.engine.record.groups import GroupOutputs
 from flownb.engine.record.loops import Counts, LoopRecord, SourceFacts
 from flownb.engine.record.snapshot import Snapshot, Status, StepState
@@ -34,6 +34,7 @@ class Progress(NamedTuple):
     elapsed: float
     made_with: Sequence[tuple[Mapping[str, str], int]]
     failed_before: int | None
+    counted: Mapping[str, float] = {}
 
 
 class RunRecord:
@@ -52,6 +53,11 @@ class RunRecord:
     earlier: Mapping[str, StepCounts] = {}  # what stands of the runs that this one resumes
     earlier_seconds: Mapping[str, float] = {}  # of each step's finished calls in those
     earlier_elapsed = 0.0
+    earlier_counted: Mapping[str, float] = {}
+    kept_share = 1.0  # of the earlier runs' finished items
+    halt: Halt | None = None
+    bare_steps: Set[str] = frozenset()  # each message is one call of theirs
+    stored_usage: Mapping[str, Usage] | None = None
     sent_place: Set[str] = frozenset()  # the steps whose module was told where their items are
     # The code of each run so far, with how many items had finished by its end.
     made_with: Sequence[tuple[Mapping[str, str], int]] = ()
@@ -113,19 +119,51 @@ class RunRecord:
 
     def follow(self, earlier: Progress) -> None:
         self.earlier_seconds, self.earlier_elapsed = earlier.seconds, earlier.elapsed
+        self.earlier_counted = earlier.counted
         self.made_with, self.failed_before = earlier.made_with, earlier.counts.failed
 
     def progress(self) -> Progress:
         seconds = perf_counter() - self.started if self.status == "running" else self.seconds
         times = self.seconds_by_step(), self.earlier_elapsed + seconds
         return Progress(
-            self.status, self.outermost_counts(), *times, self.made_with, self.failed_before
+            self.status,
+            self.outermost_counts(),
+            *times,
+            self.made_with,
+            self.failed_before,
+            self.totals_counted(),
         )
 
     def seconds_by_step(self) -> dict[str, float]:
         """What the calls that returned took, here and in the runs that this one resumes."""
         own = zip(self.graph.steps, self.tally.seconds, strict=True)
         return {name: seconds + self.earlier_seconds.get(name, 0.0) for name, seconds in own}
+
+    def totals_counted(self, *, own: bool = False) -> dict[str, float]:
+        """Over all steps, and unless *own* the runs that this one resumes."""
+        totals = {} if own else dict(self.earlier_counted)
+        for counted in list(self.tally.counted.values()):
+            for name, amount in list(counted.items()):
+                totals[name] = totals.get(name, 0) + amount
+        return totals
+
+    def usage(self) -> Mapping[str, Usage]:
+        """Of each step that calls something."""
+        if self.stored_usage is not None:
+            return self.stored_usage
+        tally, usage = self.tally, {}
+        for number, (name, counts) in enumerate(self.counts().items()):
+            if self.graph.steps[name].role == "step":
+                made = counts.finished - counts.reused - tally.not_called[number]
+                kept = round(max(0, self.earlier.get(name, _NONE).finished) * self.kept_share)
+                usage[name] = Usage(
+                    made if name in self.bare_steps else tally.calls[number],
+                    counts.reused + kept,
+                    tally.refused[number],
+                    tally.seconds[number] + tally.wasted[number],
+                    dict(tally.counted.get(number, {})),
+                )
+        return usage
 
     def outermost_counts(self) -> Counts:
         graph = self.graph
@@ -137,7 +175,9 @@ class RunRecord:
         return dict(zip(self.graph.steps, self.tally.by_step(), strict=True))
 
     def snapshot(
-        self, probed: Callable[[str, int], tuple[int, float | None]] | None = None
+        self,
+        probed: Callable[[str, int], tuple[int, float | None]] | None = None,
+        held_back: Mapping[str, str] = {},
     ) -> Snapshot:
         """*probed* is that of the run's Watch, if it has one."""
         status, graph = self.status, self.graph
@@ -156,6 +196,7 @@ class RunRecord:
                 seconds,
                 self.controls.get(name),
                 counts.reused,
+                held_back.get(name),
             )
         is_over = status in ("ok", "partial")
         loops = {
@@ -165,7 +206,9 @@ class RunRecord:
             for name in graph.loops
         }
         seconds = perf_counter() - self.started if status == "running" else self.seconds
-        return Snapshot(status, seconds, steps, loops, frozenset(self.failed_steps))
+        return Snapshot(
+            status, seconds, steps, loops, frozenset(self.failed_steps), self.totals_counted()
+        )
 
     def forget_writes(self, path: Path, *, deep: bool) -> None:
         for file in self.files.values():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Status = Literal["running", "ok", "partial", "failed", "cancelled"]
@@ -21,6 +21,7 @@ class StepState:
     seconds: float | None = None  # its own time, scaled up from a sample; None if not watched
     control: Any = None  # the last state it sent on _control
     reused: int = 0  # calls that the cache, `once` or a journal has answered
+    held_back: str | None = None  # how its service slows it now
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Snapshot:
     steps: Mapping[str, StepState]
     loops: Mapping[str, LoopState]
     failed_steps: frozenset[str]  # where an item or the run has failed
+    counted: Mapping[str, float] = field(default_factory=dict)  # in the runs before a resume too
 
 
 @dataclass(frozen=True)

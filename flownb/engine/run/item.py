@@ -38,6 +38,8 @@ class LoopRun:
     envelope: Callable[[int, Any], Any] | None = None  # makes an item's message
     bundles: Any = None  # of its calls in processes, if it has such steps
     crossings: Any = None  # of the messages that have come out of the loops inside it
+    is_unbundled = False  # its service has said to slow down
+    max_errors: int | None = None
     packs = False  # it keeps no more than the counts of its finished items' inner loops
 
     def __init__(
@@ -93,6 +95,9 @@ class LoopRun:
             self.failure = self.failure or failure
             if halts:
                 self.halt()
+        elif self.max_errors is not None and len(self.record.failures) >= self.max_errors:
+            why = f"{self.max_errors:,} items have failed, which is its max_errors. See run.errors"
+            self.run.tools.halt(str(self.record.name), why, failure.error)
 
     def fail_unreadable(self, index: int, error: Exception, text: str) -> None:
         """Fail the item of a record that cannot be read. The items read before it still finish."""

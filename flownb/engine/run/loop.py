@@ -16,6 +16,7 @@ from flownb.engine.run.bundles import BundledStep, Bundles
 from flownb.engine.run.item import ItemRun, LoopRun, Send
 from flownb.engine.run.parallel import failed_last, run_in_parallel
 from flownb.engine.run.step import QUICK_ITEMS, Fused, WiredStep
+from flownb.engine.run.stopping import within_budget
 from flownb.engine.run.undoing import after_loop
 from flownb.engine.sources.base import Reading, Source, source_in
 from flownb.engine.sources.choose import source_of
@@ -101,6 +102,8 @@ class Loop:
         try:
             if run.stop.requested:
                 raise Cancelled
+            if run.tools.halted is not None:
+                raise Deferred
             feed = source.feed(loop)
             if run.resume is not None and not self._feeds_groups:  # which keep to input order
                 feed = failed_last(feed, run.resume.failed_before.get(record), source)
@@ -130,7 +133,7 @@ class Loop:
         if loop.failure is not None:
             raise Failed(loop.failure.passed_up())
         if loop.halted:
-            raise Cancelled
+            raise Cancelled if run.stop.requested or run.tools.halted is None else Deferred
         if source.error is not None:
             return self._step.fail(source.error, message, at)  # type: ignore[no-any-return]
         if source.reading.limit is not None:  # a trial's items are counted over all the loop's runs
@@ -178,6 +181,8 @@ class Loop:
             run.record.totals[name].open(record)
         if not (old and run.resume) or run.resume.take_over(loop, source, context, loop.parent):
             run.memo.fresh.add(name)
+        if kind.max_errors is not None:
+            loop.max_errors = kind.max_errors
         if kind.wraps_items:
             loop.envelope = kind.envelope(record)
         if not source.reading.keeps_inputs:
@@ -195,6 +200,14 @@ class Loop:
 
     def _work(self, feed: Feed, loop: LoopRun) -> None:
         """What each worker does."""
+        if self._kind.budget:
+            feed = within_budget(feed, self._kind.budget, loop)
+        try:
+            self._work_through(feed, loop)
+        except Deferred:  # out of fused code, as the run has halted
+            loop.deferred = True
+
+    def _work_through(self, feed: Feed, loop: LoopRun) -> None:
         run, fused = loop.run, self.fused
         if fused is None or run.hooks.see_each_hop or loop.parallel != self.parallel:
             for index, item in feed:
@@ -205,7 +218,8 @@ class Loop:
         if run.resume is not None and (loop.record.insides or loop.record.spent):
             feed = self._untouched(feed, loop)
         while True:
-            loop.attention = run.watch is not None and run.watch.wants(fused.steps)
+            is_watched = run.watch is not None and run.watch.wants(fused.steps)
+            loop.attention = is_watched or loop.is_unbundled
             if loop.halted:
                 loop.attention = True  # for the other workers, whatever was just written
                 break
@@ -229,6 +243,8 @@ class Loop:
             share = max(0.0, perf_counter() - sum(tally.seconds) - started) / len(fused.calling)
             for step in fused.calling:
                 tally.seconds[step] += share
+                if denied := loop.run.denied.get(step):  # this time shows no success since
+                    loop.run.denied[step] = denied[0], denied[1] + share
         if entry is not None:  # someone is looking
             tally.quick[number] = 0
         return entry

@@ -69,6 +69,7 @@ class Memo:
         key = (path, ctx.visit)
         if earlier := self.calls.get(key):
             if self._record.is_resume and self._still_holds(earlier, message, step):
+                ctx.tools.tally.reused[ctx.step] += 1
                 ctx.replay(earlier[1])
                 return earlier[2]
             del self.calls[key]

@@ -36,6 +36,7 @@ _NO_HOOKS = Hooks()
 
 class RunState:
     __slots__ = (
+        "denied",
         "files",
         "hooks",
         "memo",
@@ -55,6 +56,7 @@ class RunState:
         self.running: set[Any] = set()  # the runs of loops
         self.files: dict[int, Any] = {}  # of each step that writes
         self.trial_left: dict[str, int] = {}  # the items that each outermost loop may still take
+        self.denied: dict[int, tuple[int, float]] = {}  # each step's calls in a row, and since when
         self.hooks = _NO_HOOKS
         self.resume: Resume | None = None
         self.watch: Watch | None = None

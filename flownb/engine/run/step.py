@@ -4,17 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from time import perf_counter
-from types import CoroutineType
+from types import CoroutineType, FrameType
 from typing import Any, NamedTuple
 
+from pydantic import ValidationError
+
 from flownb.engine.calls.context import Call, Context
-from flownb.engine.calls.signals import DROP, NOTHING, STEERING, Emit, OutOfTries
+from flownb.engine.calls.counting import COUNTED, Counted
+from flownb.engine.calls.signals import DROP, HAS_FAILED, NOTHING, STEERING, Emit, OutOfTries
 from flownb.engine.calls.validation import describe
 from flownb.engine.concurrency.waiting import Cancelled
 from flownb.engine.define.binding import Binding
 from flownb.engine.record.failure import Failed, Failure, without_engine_frames
 from flownb.engine.run.item import ItemRun, LoopRun, Send
+from flownb.engine.run.stopping import after_error
 from flownb.engine.values.copies import private_copy
+from flownb.expressions import ExpressionError
 from flownb.graph.model import CONTROL_PORT, Step
 from flownb.identity.values import IMMUTABLE
 
@@ -97,13 +102,15 @@ class WiredStep:
         if run.stop.abandoned:
             raise Cancelled
         if type(result) is CoroutineType:
-            started = perf_counter()
+            started, token = perf_counter(), COUNTED.set(run.tally.counted[self.number])
             try:
                 result = run.tools.workers.awaited(result)
             except Exception as error:
                 seconds = perf_counter() - started
                 run.tally.wasted[self.number] += seconds
                 return self.fail(error, message, at)
+            finally:
+                COUNTED.reset(token)
             seconds = perf_counter() - started
             run.tally.seconds[self.number] += seconds
         finished = run.tally.finished
@@ -161,6 +168,9 @@ class WiredStep:
         if isinstance(error, OutOfTries):
             attempts, error = error.attempts, error.error
         error.__traceback__ = without_engine_frames(error.__traceback__)
+        after_error(self.name, self.number, error, loop)
+        if isinstance(error, ValidationError | ExpressionError) and not _has_users_frames(error):
+            run.tally.not_called[self.number] += 1
         run.tally.failed[self.number] += 1
         run.tally.finished[self.number] += 1
         position = None if loop.outer is None else index
@@ -176,6 +186,7 @@ class WiredStep:
         handler = self.outlets.get("error")
         if handler is None:
             raise Failed(failure)
+        vars(failure.error)[HAS_FAILED] = True
         report = {
             "error": describe(failure.error),
             "type": type(failure.error).__name__,
@@ -183,3 +194,17 @@ class WiredStep:
             "input": message,
         }
         return handler(report, at)
+
+
+def _has_users_frames(error: Exception) -> bool:
+    frames = error.__traceback__
+    return frames is not None and "pydantic" not in frames.tb_frame.f_globals.get("__name__", "")
+
+
+def counts_in(frame: FrameType) -> Counted | None:
+    """For ``flownb.count``."""
+    if frame.f_code.co_name not in ("receive_plain", "conclude"):
+        return None
+    names = frame.f_locals
+    number = names["self"].number
+    return names["run"].tally.counted[number]  # type: ignore[no-any-return]

@@ -8,6 +8,7 @@ from time import perf_counter
 from types import CoroutineType
 from typing import Any
 
+from flownb.engine.calls.answers import answer_in
 from flownb.engine.calls.context import Call, Context, Tools
 from flownb.engine.calls.work import awaiting, passing_failures_up
 from flownb.engine.options.retry import try_again
@@ -45,7 +46,7 @@ def holds(verdict: Any, tools: Tools) -> bool:
 
 def call_each(in_process: Any, step: int, requests: Any, tools: Tools, on_slow: Any) -> Any:
     """A bundle's time runs from when a process is free for it."""
-    started = None
+    started, results, last = None, [], None
 
     def clocked_requests() -> Any:
         nonlocal started
@@ -53,23 +54,34 @@ def call_each(in_process: Any, step: int, requests: Any, tools: Tools, on_slow: 
         return requests()
 
     try:
-        return in_process.call_each(clocked_requests, tools, on_slow)
+        results, last = in_process.call_each(clocked_requests, tools, on_slow)
+        tools.tally.calls[step] += len(results) + (last is not None)
+        return results, last
     finally:
         seconds = 0.0 if started is None else perf_counter() - started
-        tools.tally.seconds[step] += seconds
+        has_only_failed = not results and last is not None and last.error is not None
+        (tools.tally.wasted if has_only_failed else tools.tally.seconds)[step] += seconds
 
 
 def go_on_from_call(
     step: WiredStep, one_try: Call, leg: int, loop: LoopRun, entry: Entry, outcome: Any
 ) -> None:
-    """A bundled call has failed. Any further tries are made one by one."""
+    """A bundled call has failed, or has counted something. Further tries are made one by one."""
     index, item, message, row, given = entry
     options = step.binding.options
 
     def rest_of_call(_: Any, ctx: Context) -> Any:
-        if "retry" not in options:
-            raise outcome.error
-        result = try_again(one_try, options["retry"], outcome.error, given, ctx)
+        try:
+            result = outcome.replay(ctx)
+        except Exception as error:
+            if "retry" not in options:
+                raise
+            first = error
+        else:
+            return result if row is None else put_into(row, options["into"], result)
+        if answer_in(first).meaning == "slow down":  # a bundle would go past the gate
+            loop.is_unbundled = loop.attention = True
+        result = try_again(one_try, options["retry"], step.name, first, given, ctx)
         return result if row is None else put_into(row, options["into"], result)
 
     loop.run.tally.fused[leg] += 1

@@ -58,6 +58,7 @@ class FileSource(Source):
             for chunk in self._pass.chunks():
                 start = self._read
                 if (total := self._pass.total) is not None:
+                    self.whole = total
                     self.total = total if limit is None else min(total, limit)
                 bad = chunk if isinstance(chunk, files.BadRecord) else None
                 records = [chunk] if bad else chunk[: None if limit is None else limit - start]

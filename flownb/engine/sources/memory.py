@@ -26,7 +26,7 @@ class MemorySource(Source):
         self.reading = reading
         self.keeps_inputs = reading.keeps_inputs
         self.items = items if reading.limit is None else _for_a_trial(items, reading)
-        self.total = len(self.items)
+        self.total, self.whole = len(self.items), len(items)
 
     def start(self, record: LoopRecord) -> None:
         self._fresh = True
@@ -87,6 +87,7 @@ class FrameSource(MemorySource):
                 "only one. Rename them first."
             )
         self.origin, self.reading, self.keeps_inputs = frame, reading, reading.keeps_inputs
+        self.whole = len(frame)
         self._frame = frame.iloc[: reading.limit].copy()
         if reading.limit is not None and reading.may_edit:
             self._frame = copy_of_data(self._frame)

@@ -86,6 +86,7 @@ class StreamSource(Source):
         self._reread: list[Any] | dict[int, Any] = []
         self._prints = array("Q")  # of those
         if length is not None:
+            self.whole = length
             self.total = length if reading.limit is None else min(length, reading.limit)
 
     def start(self, record: LoopRecord) -> None:

@@ -15,7 +15,16 @@ from urllib.parse import unquote_plus, urljoin
 
 import httpx
 
-from flownb.engine import Permanent, Retryable, retry_after
+from flownb.engine import (
+    Answer,
+    Busy,
+    Permanent,
+    Retryable,
+    answer_in,
+    carrying,
+    meaning_of,
+    retry_after,
+)
 from flownb.masking import HIDDEN, mask_text
 from flownb.steps.http.connections import Pool, origin_of
 from flownb.steps.http.request import DEFAULT_HEADERS, Request
@@ -40,21 +49,17 @@ class Client:
 
     def fetch(self, request: Request) -> Any:
         """The reply's value. An error is Retryable or Permanent, and holds no credential."""
-        after = None
+        answer = Answer()
         try:
             return self._follow(request)
         except httpx.TimeoutException:
-            retryable = True
             reason = f"took over {self.timeout:g} seconds. Allow more: http_request(..., timeout=)"
         except httpx.TransportError as error:
-            retryable, reason = True, f"failed with {type(error).__name__}: {error}"
-        except Retryable as error:
-            retryable, reason, after = True, str(error), error.after
-        except Permanent as error:
-            retryable, reason = False, str(error)
+            reason = f"failed with {type(error).__name__}: {error}"
+        except (Retryable, Permanent) as error:
+            answer, reason = answer_in(error), str(error)
         # Raised out here, it is chained to nothing that holds the request.
-        message = mask_text(f"{request} {_without_secrets(reason, request)}")
-        raise Retryable(message, after=after) if retryable else Permanent(message)
+        raise _error_for(answer, mask_text(f"{request} {_without_secrets(reason, request)}"))
 
     def _follow(self, request: Request) -> Any:
         deadline = time.monotonic() + self.timeout
@@ -152,9 +157,13 @@ def _status_error(response: httpx.Response, content: bytes) -> Exception:
     excerpt = said if len(said) <= _EXCERPT_CHARACTERS else said[:_EXCERPT_CHARACTERS] + "…"
     reason = f"was answered {status} {httpx.codes.get_reason_phrase(status)}".rstrip()
     reason += f": {excerpt}" if excerpt else ""
-    if status == 429 or status >= 500:
-        return Retryable(reason, after=retry_after(response.headers))
-    return Permanent(reason)
+    after = retry_after(response.headers)
+    return _error_for(Answer(meaning_of(status, after), status, after), reason)
+
+
+def _error_for(answer: Answer, text: str) -> Exception:
+    kind = {"slow down": Busy, "try later": Retryable}.get(answer.meaning)
+    return carrying(kind(text, after=answer.after) if kind else Permanent(text), answer)
 
 
 def _redirected(request: Request, response: httpx.Response) -> Request:

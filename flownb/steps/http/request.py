@@ -64,6 +64,9 @@ class RequestTemplate:
         parts = [part(message, place) for part in self._parts]
         return self._build(self._url.fill(message, place), *parts)
 
+    def host_for(self, message: Any, place: Any) -> bytes:
+        return self._url.fill(message, place).netloc
+
     def _build(self, url: httpx.URL, method: Any, params: Any, headers: Any, body: Any) -> Request:
         method = ("POST" if self._has_body else "GET") if method is None else method
         if not (isinstance(method, str) and _TOKEN.fullmatch(method)):

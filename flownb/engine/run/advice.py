@@ -2,13 +2,25 @@
 
 from __future__ import annotations
 
+from flownb.engine.calls.answers import answer_in
 from flownb.engine.record.failure import Failure
 from flownb.expressions.errors import known_keys
 from flownb.graph.model import Graph
 
 
+def advice_to_retry(failure: Failure, graph: Graph) -> str | None:
+    step = graph.steps[failure.step]
+    if "retry" in step.binding.options or answer_in(failure.error).meaning != "slow down":
+        return None
+    return (
+        f"The service says to slow down. For the step to do so, write: {step.callee} with retry=3"
+    )
+
+
 def advice_on(failure: Failure, graph: Graph) -> str | None:
     error, message = failure.error, failure.input
+    if advice := advice_to_retry(failure, graph):
+        return advice
     feeders = [wire for wire in graph.wires if wire.target == failure.step]
     if feeders and all(
         wire.source_port == "done" and graph.steps[wire.source].role == "loop" for wire in feeders

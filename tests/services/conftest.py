@@ -1,0 +1,1 @@
+from tests.acceptance.conftest import workers  # noqa: F401
