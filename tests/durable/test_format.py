@@ -120,7 +120,7 @@ b -> join.b
 
 KEY_OF_THE_FAILED_CALL = {
     1: "e7ff237c9c63c0c1b87f5cadc0264604",
-    2: "b861406bbc412c0001b64e535f1f2ae9",
+    2: "d41815b4016843e9bc3cfbe82dd2b6b1",
 }
 
 
