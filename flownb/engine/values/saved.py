@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import gc
 import threading
 from collections import abc
 from collections.abc import Iterable, Sequence
@@ -14,6 +15,7 @@ from flownb.identity.values import IMMUTABLE, UNKNOWN, fingerprint
 
 Ids = abc.Container[int]
 _NOTHING: set[int] = set()
+_SHORT_ROW = 32
 Part = tuple[Any, Container, Any]  # an object, its kind of container, and its contents
 
 
@@ -24,7 +26,7 @@ class Saved:
     """
 
     is_whole = True  # nothing in it can change unseen
-    _has_repeats = False
+    _skipped_some = False
 
     def __init__(self, values: Sequence[Any], shared: Ids = (), *, bulky: bool = True) -> None:
         self._values = values
@@ -40,7 +42,12 @@ class Saved:
                     self.is_whole = False
                     continue
                 found = level if len(every) == 1 else [at for at in level if type(at) is kind]
-                objects = self._new_among(found, seen, () if level is values else shared)
+                known = () if level is values else shared
+                if kind is dict and not known and _are_short_and_flat(found):
+                    # To copy one twice is cheaper than to look for repeats.
+                    self._groups.append((DICT, list(found), list(map(dict.copy, found))))
+                    continue
+                objects = self._new_among(found, seen, known)
                 contents = list(map(container.read, objects))
                 self._groups.append((container, objects, contents))
                 if deeper := set(can_change(map(type, container.parts(contents)))):
@@ -59,7 +66,7 @@ class Saved:
         ids = set(map(id, found))
         skipped = {each for each in ids if each in shared} if shared else ()
         if len(ids) < len(found) or skipped or not seen.isdisjoint(ids):
-            self._has_repeats = True
+            self._skipped_some = True
             self.left_alone.update(skipped)
             ids = ids.difference(seen, skipped)
             found = [each for at, each in {id(each): each for each in found}.items() if at in ids]
@@ -74,12 +81,16 @@ class Saved:
             for each, content in zip(objects, contents, strict=True)
         }
 
+    def _has_repeats(self) -> bool:
+        objects = [each for _, objects, _ in self._groups for each in objects]
+        return self._skipped_some or len(set(map(id, objects))) < len(objects)
+
     @functools.cached_property
     def shared(self) -> set[int]:
         """The ids of what several of the values hold."""
         owned: set[int] = set()
         shared: set[int] = set()
-        for value in self._values if self._has_repeats and len(self._values) > 1 else ():
+        for value in self._values if len(self._values) > 1 and self._has_repeats() else ():
             parts, met = self._parts_of(value, owned)
             owned.update(id(part) for part, _, _ in parts)
             shared.update(met)
@@ -137,6 +148,14 @@ class Saved:
     def stand_ins(self, value: Any) -> dict[int, Any]:
         """A copy of each part that a copy can stand in for, by the id of the part."""
         return _twins([part for part in self._own_parts(value) if not part[1].has_identity], value)
+
+
+def _are_short_and_flat(rows: Sequence[dict[Any, Any]]) -> bool:
+    return (
+        IMMUTABLE.issuperset(map(type, rows[0].values()))
+        and sum(map(len, rows)) <= _SHORT_ROW * len(rows)
+        and IMMUTABLE.issuperset(map(type, gc.get_referents(*rows)))  # their values, at C's speed
+    )
 
 
 def _twins(parts: list[Part], whole: Any) -> dict[int, Any]:
