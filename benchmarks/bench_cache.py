@@ -37,8 +37,8 @@ def shapes():
     yield "short rows", [{"id": n, "delay": n % 90, "origin": "LIS"} for n in range(1000)]
     yield "short rows", [{"id": n, "delay": n % 90, "origin": "LIS"} for n in range(20_000)]
     yield "texts", [{"text": " ".join(chance.choices(words, k=150))} for _ in range(1000)]
-    if path := real_file("movies.json"):
-        yield "movies", json.loads(path.read_text())[:1000]
+    if path := real_file("flights-20k.json"):
+        yield "flights", json.loads(path.read_text())[:1000]
 
 
 def with_fresh_numbers(rows):

@@ -68,7 +68,7 @@ class Pace:
         rate = self._rate(loop, snapshot.seconds, finished - state.carried)
         total = state.total if state.total_is_known else None
         expected = total or (state.total / state.fraction if state.fraction else None)
-        left = max(expected - finished, 0) / rate if rate and expected else None
+        left = max(expected - finished, 0) / rate + snapshot.pause if rate and expected else None
         return Progress(loop, finished, state.failed, state.carried, total, rate, left, expected)
 
     def _rate(self, loop: str, now: float, finished: int) -> float | None:

@@ -176,10 +176,16 @@ class Execution:
     def snapshot(self) -> Snapshot:
         """The counts at this moment. Cheap, and safe from any thread."""
         watch = self._run.watch
-        snapshot = self.record.snapshot(watch.probed if watch else None, self._held_back())
-        if (
-            snapshot.status == "running"
-        ):  # fused code comes up for air, to be timed and to hand in its counts
+        gates = dict(self._run.tools.gates)
+        held_back = {
+            key if isinstance(key, str) else key[0]: state
+            for key, gate in gates.items()
+            if (state := gate.state)
+        }
+        pause = max((gate.pause for gate in gates.values()), default=0)
+        snapshot = self.record.snapshot(watch.probed if watch else None, held_back, pause)
+        if snapshot.status == "running":
+            # Fused code comes up for air, to be timed and to hand in its counts.
             if watch is not None:
                 watch.look_again()
             for loop in list(self._run.running):
@@ -190,14 +196,6 @@ class Execution:
     def has_done_work(self) -> bool:
         run = self._run
         return run.has_called_steps() if self.record.is_durable else bool(run.memo.fresh)
-
-    def _held_back(self) -> dict[str, str]:
-        gates = list(self._run.tools.gates.items())
-        return {
-            key if isinstance(key, str) else key[0]: state
-            for key, gate in gates
-            if (state := gate.state)
-        }
 
     def forget(self, step: str) -> None:
         """Have a resume call that step again, if it is outside any loop."""

@@ -347,3 +347,34 @@ def test_after_a_double_click_on_stop_and_a_restart_the_run_waits_for_resume(
     canvas.press("resume")
     expect(canvas.status).to_contain_text("Done · 5 items")
     assert notebook.evaluate("[calls, waits.last.value]") == [[3, 4], [0, 10, 20, 30, 40]]
+
+
+REFUSING = """%load_ext flownb
+import flownb
+waits = {3: 600}
+
+def ask(n):
+    if n in waits:
+        raise flownb.Busy(after=waits.pop(n))
+    flownb.count(tokens=1200)
+    return n"""
+
+
+def test_the_canvas_shows_a_step_held_back_and_what_it_has_cost(open_notebook, tmp_path):
+    notebook = open_notebook(REFUSING, "%%flow job\neach(range(5)):\n    ask with retry=3\ncollect")
+    canvas = Canvas(notebook, 1)
+    notebook.run(0)
+    notebook.start(1)
+    expect(canvas.status).to_contain_text("slowed by the service: 1 at a time, waiting 10 min")
+    expect(canvas.status).to_contain_text("3,600 tokens of about 6,000")
+    is_whole = "at => at.scrollWidth <= at.clientWidth && at.scrollHeight <= at.clientHeight + 1"
+    assert canvas.root.locator(".flow-status .widget-html-content").evaluate(is_whole)
+    canvas.cell.screenshot(path=tmp_path / "slowed.png")
+
+    canvas.press("stop")
+    expect(canvas.button("resume")).to_be_visible()
+    notebook.wait_until_idle()
+    canvas.press("resume")
+    expect(canvas.status).to_contain_text("Done · 5 items")
+    expect(canvas.status).to_contain_text("6,000 tokens")
+    canvas.cell.screenshot(path=tmp_path / "done.png")

@@ -292,7 +292,7 @@ def test_steps_lists_registered_components_too(kernel):
     kernel.run('import flownb\n@flownb.register\nclass Shout(flownb.Component):\n    "Louder <b>."')
     shown = kernel.run("%flow steps").tables
     assert re.search(r"shout +Louder", shown["text/plain"])
-    assert "each(source, parallel, on_error)" in shown["text/html"]
+    assert "each(source, parallel, on_error, " in shown["text/html"]
     assert "Louder &lt;b&gt;" in shown["text/html"]
 
 

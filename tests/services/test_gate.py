@@ -5,6 +5,7 @@ import threading
 import pytest
 
 import flownb
+from flownb.progress import Pace
 from tests.acceptance.support import Spy, counts, failure, interrupted, parse, run, until
 from tests.services import stand_in
 from tests.services.limits import AtOnce, Bucket
@@ -90,6 +91,23 @@ def test_the_whole_step_waits_as_told_and_says_so_until_an_interrupt(workers):
     assert counts(interrupted(flow, when=is_held_back)) == (0, 0, 0, 99)
     assert said[-1] == "slowed by the service: 1 at a time, waiting 10 min"
     assert len(step.calls) <= workers
+
+
+def test_the_time_left_includes_the_wait_that_the_service_asks_for():
+    def step(n):
+        if n == 3:
+            raise flownb.Busy(after=600)
+        return look() or n
+
+    def look():
+        seen.append(snapshot := flow.last and flow.last.snapshot())
+        return snapshot and snapshot.steps["step"].held_back
+
+    flow, seen = parse("each(range(5)):\n    step with retry=3", locals()), []
+    interrupted(flow, when=look)
+    pace = Pace(flow.graph)
+    measured = [pace.measure(at) for at in sorted(filter(None, seen), key=lambda at: at.seconds)]
+    assert measured[-1].seconds_left > 500
 
 
 def test_http_request_slows_each_host_by_itself():

@@ -25,7 +25,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from pydantic import SecretStr
 
-from flownb import DefinitionError, Flow, FlowError, Permanent, Retryable
+from flownb import Busy, DefinitionError, Flow, FlowError, Permanent, Retryable
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -330,7 +330,7 @@ def test_a_real_file(server, data):
 @pytest.mark.parametrize("status", [400, 401, 404, 408, 429, 500, 503])
 def test_statuses(server, status):
     error = failure(server.answer("/x", status, "no such\nthing" + "." * 999))
-    kind = Retryable if status in (429, 500, 503) else Permanent
+    kind = Retryable if status in (408, 429, 500, 503) else Permanent
     assert_error(error, kind, f"GET {server.url}/x was answered {status} ")
     assert "no such thing" in str(error)
     assert len(str(error)) < 500
@@ -338,7 +338,7 @@ def test_statuses(server, status):
 
 def test_the_status_decides_when_the_error_page_is_huge(server):
     error = failure(server.answer("/", 503, b"x" * 500_000, {"Retry-After": "7"}), max_bytes=10)
-    assert (type(error), error.after) == (Retryable, 7)
+    assert (type(error), error.after) == (Busy, 7)
 
 
 def test_only_what_may_pass_is_retried(server):

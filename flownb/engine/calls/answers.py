@@ -84,19 +84,26 @@ def _attribute(holder: Any, name: str) -> Any:
         return None
 
 
+def _is_of(error: BaseException, *packages: str) -> bool:
+    return any(kind.__module__.partition(".")[0] in packages for kind in type(error).__mro__)
+
+
 def _status_of(error: BaseException) -> int | None:
     reply = _attribute(error, "response")
     found = [_attribute(error, "status_code"), _attribute(reply, "status_code")]
     if isinstance(reply, dict):
         found.append(reply.get("ResponseMetadata", {}).get("HTTPStatusCode"))
     # Any error may have a `code` or a `status`, which is seldom HTTP's.
-    packages = {kind.__module__.partition(".")[0] for kind in type(error).__mro__}
-    found += [_attribute(error, "code")] * bool(packages & {"urllib", "google"})
-    found += [_attribute(error, "status")] * ("aiohttp" in packages)
+    if _is_of(error, "aiohttp"):
+        found.append(_attribute(error, "status"))
+    elif _is_of(error, "urllib", "google"):
+        found.append(_attribute(error, "code"))
     return next((int(each) for each in found if isinstance(each, int) and 400 <= each < 600), None)
 
 
 def _has_no_credit(error: BaseException, code: str | None) -> bool:
+    if _is_of(error, "aiohttp"):  # it keeps no body, and warns whoever reads its `code`
+        return False
     marks = [code, *(_attribute(error, name) for name in ("type", "code", "error_code", "body"))]
     return bool(
         _NO_CREDIT.search(str(marks))

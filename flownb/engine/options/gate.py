@@ -82,10 +82,14 @@ class Gate:
         return monotonic() - self._succeeded_at
 
     @property
+    def pause(self) -> float:
+        """The seconds until the service will take another call."""
+        return max(0.0, self.allowance.paused_until - monotonic()) if self.allowance else 0.0
+
+    @property
     def state(self) -> str | None:
         """While it holds calls back."""
         if (allowance := self.allowance) is None or not self._queue:
             return None
-        pause = allowance.paused_until - monotonic()
-        waiting = f", waiting {rough_time(pause)}" if pause > 0.5 else ""
+        waiting = f", waiting {rough_time(pause)}" if (pause := self.pause) > 0.5 else ""
         return f"slowed by the service: {allowance.window} at a time{waiting}"

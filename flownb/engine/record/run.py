@@ -178,6 +178,7 @@ class RunRecord:
         self,
         probed: Callable[[str, int], tuple[int, float | None]] | None = None,
         held_back: Mapping[str, str] = {},
+        pause: float = 0,
     ) -> Snapshot:
         """*probed* is that of the run's Watch, if it has one."""
         status, graph = self.status, self.graph
@@ -206,9 +207,8 @@ class RunRecord:
             for name in graph.loops
         }
         seconds = perf_counter() - self.started if status == "running" else self.seconds
-        return Snapshot(
-            status, seconds, steps, loops, frozenset(self.failed_steps), self.totals_counted()
-        )
+        failed = frozenset(self.failed_steps)
+        return Snapshot(status, seconds, steps, loops, failed, self.totals_counted(), pause)
 
     def forget_writes(self, path: Path, *, deep: bool) -> None:
         for file in self.files.values():

@@ -48,6 +48,7 @@ class Snapshot:
     loops: Mapping[str, LoopState]
     failed_steps: frozenset[str]  # where an item or the run has failed
     counted: Mapping[str, float] = field(default_factory=dict)  # in the runs before a resume too
+    pause: float = 0  # the seconds that are left of the longest wait for a service
 
 
 @dataclass(frozen=True)
