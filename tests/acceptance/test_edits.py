@@ -299,3 +299,32 @@ def test_an_ordinary_generator_gives_the_users_own_objects():
     rows = [{}, {}]
     found = run("each(numbered()):\n    same\ncollect", numbered=numbered, same=Spy()).value
     assert list(map(id, found)) == [id(row) for row in rows for _ in "ab"]
+
+
+@pytest.mark.parametrize("box", BOXES)
+def test_an_edit_is_undone_in_the_one_row_that_is_not_flat(box):
+    make, get, put = BOXES[box]
+    rows, fail = [{"deep": None}, {"deep": None}, {"deep": (inner := make())}], flaky(1)
+
+    def double(row):
+        if row["deep"] is not None:
+            put(row["deep"], get(row["deep"]) * 2)
+            fail(row)
+
+    flow = parse("each(rows):\n    double", locals())
+    failure(flow.run)
+    assert get(inner) == 10
+    flow.resume()
+    assert get(inner) == 20
+
+
+def test_a_failure_leaves_alone_a_flat_dict_that_every_row_shares():
+    tally, check = {"seen": 0}, Spy(bad=[2])
+    rows = [{"n": n, "tally": tally} for n in range(3)]
+
+    def note(row):
+        row["tally"]["seen"] += 1
+        return row["n"]
+
+    failure(parse("each(rows):\n    note\n    check", locals()).run)
+    assert tally == {"seen": 3}

@@ -97,7 +97,7 @@ def dask():
     from distributed import Client
 
     with Client(
-        n_workers=1, threads_per_worker=4, host="127.0.0.1", dashboard_address=None
+        n_workers=1, threads_per_worker=4, host="127.0.0.1", dashboard_address="127.0.0.1:0"
     ) as client:
         yield client
 
