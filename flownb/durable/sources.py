@@ -11,7 +11,9 @@ from typing import Any
 from flownb.durable.marks import Mark, Marks
 from flownb.durable.notes import Notes
 from flownb.engine import (
+    DROPPED,
     FAILED,
+    OK,
     Feed,
     ItemRun,
     Locked,
@@ -98,9 +100,13 @@ class StoredSources:
         """Names each item as it is taken, so that equal ones are told apart in input order."""
         source, record = source_in(loop.record), loop.record
         is_outermost = not source.reading.inner and len(record.path) == 2
-        query = f"SELECT name FROM fates WHERE {_OF_THE_LAST_ATTEMPT} AND status = {FAILED}"
-        rows = self._database.rows(query, record.path[-1]) if is_outermost and may_reorder else []
-        failed_names, failed = {name for (name,) in rows}, set[int]()
+        visit, nothing = record.path[-1], set[bytes]()
+        failed_names = self._names(visit, FAILED) if is_outermost and may_reorder else nothing
+        finished_names = (
+            self._names(visit, OK, DROPPED) if is_outermost and loop.budget else nothing
+        )
+        failed, replayed, others = set[int](), set[int](), set[int]()
+        loop.replayed = replayed
         record.names = Names(by_index=False)
         is_users = is_outermost and source.in_memory and source.columns is None
 
@@ -116,10 +122,20 @@ class StoredSources:
                                 mark.came = self._pickles.dumps(item)
                         if mark.digest in failed_names:
                             failed.add(index)
+                        if finished_names:
+                            (replayed if mark.digest in finished_names else others).add(index)
                     yield index, item
 
         own = Locked(named()) if source.in_memory else named()
+        if finished_names and may_reorder and source.in_memory:
+            own = failed_last(own, others, source)  # a budget that is used up stops at those
         return failed_last(own, failed if failed_names else None, source)
+
+    def _names(self, visit: int, *statuses: int) -> set[bytes]:
+        """Of the items that the last attempt left so."""
+        among = ", ".join("?" * len(statuses))
+        query = f"SELECT name FROM fates WHERE {_OF_THE_LAST_ATTEMPT} AND status IN ({among})"
+        return {name for (name,) in self._database.rows(query, visit, *statuses)}
 
     def settled(self, at: ItemRun, mark: Mark) -> None:
         """So that a later attempt knows the item in its edited state too."""

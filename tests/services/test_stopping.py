@@ -114,6 +114,29 @@ def test_a_budget_holds_over_the_run_and_its_resumes(durable, source):
     assert flow(5).resume(again).value == list(range(10))
 
 
+@pytest.mark.parametrize("durable", [False, True])
+def test_a_resume_with_its_budget_still_used_up_has_the_finished_items(durable):
+    rows = list(range(10))
+    flow = parse('each(rows, budget={"dollars": 2}):\n    pay\ncollect', rows=rows, pay=pay)
+    failure(lambda: flow.run(durable=durable))
+    rows.reverse()
+    again = failure(flow.resume).run
+    assert (counts(again), again.usage.calls["pay"]) == ((4, 0, 0, 6), 0)
+    flow.set_arguments("each", {"budget": '{"dollars": 9}'})
+    assert (flow.resume().value, flow.last.usage.calls["pay"]) == (rows, 6)
+
+
+def test_a_used_up_budget_stops_a_replay_whose_calls_are_made_again():
+    def priced(n, models):
+        return pay(n)
+
+    models = ["small"]
+    flow = parse('each(range(10), budget={"dollars": 2}):\n    priced(models)', locals())
+    failure(lambda: flow.run(durable=True))
+    models.append("large")
+    assert failure(flow.resume).run.usage.calls["priced"] <= 1
+
+
 def test_a_budget_for_a_name_that_nothing_counts_stops_the_run():
     text = 'each(range(99), budget={{"{}": 500}}):\n    where(lambda n: n > 29)\n    pay'
     error = failure(parse(text.format("dolars"), pay=pay).run)

@@ -40,6 +40,8 @@ class LoopRun:
     crossings: Any = None  # of the messages that have come out of the loops inside it
     is_unbundled = False  # its service has said to slow down
     max_errors: int | None = None
+    budget: Mapping[str, float] | None = None
+    replayed: Container[int] = ()  # with a budget, the items that a journal has finished
     packs = False  # it keeps no more than the counts of its finished items' inner loops
 
     def __init__(

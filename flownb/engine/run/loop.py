@@ -183,6 +183,8 @@ class Loop:
             run.memo.fresh.add(name)
         if kind.max_errors is not None:
             loop.max_errors = kind.max_errors
+        if kind.budget:
+            loop.budget = kind.budget
         if kind.wraps_items:
             loop.envelope = kind.envelope(record)
         if not source.reading.keeps_inputs:
@@ -200,8 +202,8 @@ class Loop:
 
     def _work(self, feed: Feed, loop: LoopRun) -> None:
         """What each worker does."""
-        if self._kind.budget:
-            feed = within_budget(feed, self._kind.budget, loop)
+        if loop.budget:
+            feed = within_budget(feed, loop.budget, loop)
         try:
             self._work_through(feed, loop)
         except Deferred:  # out of fused code, as the run has halted

@@ -45,6 +45,8 @@ def within_budget(feed: Feed, budget: Mapping[str, float], loop: LoopRun) -> Fee
     record, name = loop.run.record, str(loop.record.name)
 
     def check(entry: tuple[int, Any]) -> tuple[int, Any]:
+        if entry[0] in loop.replayed and not record.totals_counted(own=True):
+            return entry  # it costs nothing, unless a changed argument has the calls made again
         totals = record.totals_counted()
         for what, most in budget.items():
             if (total := totals.get(what)) is None and most:
@@ -53,8 +55,9 @@ def within_budget(feed: Feed, budget: Mapping[str, float], loop: LoopRun) -> Fee
                     why = f"nothing has counted its budget's {what} in {CALLS_TO_COUNT_IN} calls."
                     loop.run.tools.halt(name, (why + hint).removesuffix("."))
             elif (total or 0) >= most:
-                why = f"its budget of {amount(most)} {what} is used up. Raise it"
-                loop.run.tools.halt(name, f"{why} and resume")
+                why = f"its budget of {amount(most)} {what} is used up"
+                mend = "Raise it in the flow's text, and run that with --resume"
+                loop.run.tools.halt(name, f"{why}. {mend}")
         return entry
 
     return map(check, feed)

@@ -41,7 +41,7 @@ class Saved:
                 if container is OPAQUE or (container.is_bulky and not bulky):
                     self.is_whole = False
                     continue
-                found = level if len(every) == 1 else [at for at in level if type(at) is kind]
+                found: Any = level if len(every) == 1 else [at for at in level if type(at) is kind]
                 known = () if level is values else shared
                 if kind is dict and not known and _are_short_and_flat(found):
                     # To copy one twice is cheaper than to look for repeats.
