@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from signal import SIGSTOP
 
 STEPS = Path(__file__).with_name("steps.py")
 SETTINGS = ("TINY_NATS_", "FLOWNB_MODULES", "FLOWNB_TOKEN", "FLOWNB_TLS", "FLOWNB_NATS")
@@ -90,6 +91,11 @@ class Worker(Program):
     def ready(self):
         self.address = self.wait_for(r"ready on (\S+)")[1]
         return self
+
+    def freeze(self):
+        """Its threads run on for a moment after the signal, so this waits for them to stop."""
+        self.process.send_signal(SIGSTOP)
+        os.waitid(os.P_PID, self.pid, os.WSTOPPED)
 
 
 @contextlib.contextmanager

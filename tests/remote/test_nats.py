@@ -165,7 +165,7 @@ def test_a_replica_that_was_cut_off_catches_up_on_settings(server, tmp_path):
     with NatsServer(jetstream=False) as own, workers(2, "pair", own.url) as (present, absent):
         signal(own.url, "pair", "meter:_settings", {"rate": 2, "log": str(log)})
         until(lambda: len(lines(log)) == 2)
-        absent.process.send_signal(signals.SIGSTOP)
+        absent.freeze()
         own.kill()
         own.start()
         present.wait_for("connected again")
@@ -179,7 +179,7 @@ def test_a_leader_that_freezes_loses_its_place(server):
     with workers(2, "ice", server.url, FLOWNB_WORKER_SILENCE="9") as pair:
         leader = int(signal(server.url, "ice", "meter:_control").data)
         frozen, other = sorted(pair, key=lambda worker: worker.pid != leader)
-        frozen.process.send_signal(signals.SIGSTOP)
+        frozen.freeze()
         assert int(signal(server.url, "ice", "meter:_control").data) == other.pid
 
 
