@@ -103,6 +103,7 @@ class StoredStep(Memory):
         self._marks, self._digest = attempt.marks, attempt.digest
         self._remembered = remembering(work, lambda _: self, emits=emits)
         graph = attempt.record.graph
+        self._may_edit = work_may_edit(step.binding)
         self._sees_item, self._fields_of_item, self._place = _takes_context(step), None, set[str]()
         if (
             self._sees_item
@@ -112,9 +113,8 @@ class StoredStep(Memory):
             reads = attempt.making.reads(step)
             self._fields_of_item, self._place = reads.fields_of_item, set(reads.place)
             self._sees_item = "item" in reads.place and (
-                reads.fields_of_item is not None or work_may_edit(step.binding)
+                reads.fields_of_item is not None or self._may_edit
             )
-        self._may_edit = work_may_edit(step.binding)
         self._is_in_a_loop = graph.scopes[step.name] is not None
         self._validates = validates_what_arrives(step)
         self.passes_on = not self._validates

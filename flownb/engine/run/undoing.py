@@ -31,10 +31,8 @@ def after_unfinished_run(root: LoopRecord, most_workers: int) -> None:
         if not (source.reading.may_edit and source.contents.can_change):
             continue
         begun = record.status[: len(record.status.rstrip(b"\0")) + most_workers]
-        unfinished = compress(range(len(begun)), begun.translate(UNFINISHED))
-        for index in (
-            source.contents.edited_among(unfinished) if 1 in begun.translate(UNFINISHED) else ()
-        ):
+        unfinished = list(compress(range(len(begun)), begun.translate(UNFINISHED)))
+        for index in source.contents.edited_among(unfinished) if unfinished else ():
             if not are_groups_detached and _has_parts(record, index):
                 are_groups_detached = True
                 for table in (table for each in records for table in each.groups):
