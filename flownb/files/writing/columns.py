@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from flownb.files.writing.encoding import encode_json
-from flownb.files.writing.values import NanoTime
+from flownb.files.writing.values import Float32, NanoTime
 
 MOST_DEPTH = 24  # readers refuse schemas much deeper
 MOST_NESTED_FIELDS = 1000  # past this, the keys of a dict are data
@@ -110,7 +110,7 @@ class Column:
         kinds = self._kinds
         if not kinds:
             return pa.null()
-        if kinds <= {int, float, Decimal}:
+        if kinds <= {int, float, Float32, Decimal}:
             return self._number_type()
         if kinds <= {datetime, NanoTime}:
             return self._moment_type()
@@ -130,7 +130,9 @@ class Column:
 
     def _number_type(self) -> Any:
         largest = max(self._highest, -self._lowest)
-        if float in self._kinds:
+        if self._kinds - {int} == {Float32} and largest <= 2**24:
+            return pa.float32()
+        if self._kinds & {float, Float32}:
             return pa.float64() if Decimal not in self._kinds and largest <= 2**53 else None
         if Decimal not in self._kinds:
             if self._lowest >= -(2**63) and self._highest < 2**63:

@@ -1,14 +1,33 @@
 """The project's one JSON encoder."""
 
 import json
+from collections.abc import Mapping
 from decimal import Decimal
+from typing import Any
 
 import msgspec
 
 from flownb.files.writing.values import simplify, to_plain
 
-# Right whenever it returns. After any error, `encode_json` has the answer or the explanation.
-encode_common = msgspec.json.Encoder(enc_hook=simplify, decimal_format="number").encode
+_encode = msgspec.json.Encoder(enc_hook=simplify, decimal_format="number").encode
+# To sort keys, msgspec insists that they are text. Nothing else finds that out as quickly.
+_require_text_keys = msgspec.json.Encoder(order="deterministic").encode
+_decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_BRACE = ord("{")
+
+
+def encode_common(value: Any) -> bytes:
+    """Right whenever it returns. After an error, `encode_json` has the answer or the reason."""
+    encoded = _encode(value)
+    try:
+        if not (last_object := encoded.rfind(_BRACE)) and type(value) is dict:
+            "".join(value)  # the same test, for a flat record
+        elif last_object >= 0:
+            _require_text_keys(value)
+    except TypeError:
+        if _encode(msgspec.json.decode(encoded)).count(b'":') != encoded.count(b'":'):
+            raise ValueError("two keys are the same as text") from None
+    return encoded
 
 
 def encode_json(value: object) -> bytes:
@@ -21,7 +40,26 @@ def encode_json(value: object) -> bytes:
         return encode_common(value)
     except Exception:
         pass  # leaves the handler, so that the error below is shown alone
-    return encode_common(to_plain(value, _spell_out))
+    return _encode(to_plain(value, _spell_out))
+
+
+def narrow_json(batch: list[bytes], columns: Mapping[str, str]) -> list[bytes]:
+    from flownb.files.writing.floats import narrowed
+
+    rows: list[dict[str, Any]] = [_decode_fields(r) if r[0] == _BRACE else {} for r in batch]
+    for name, narrow_type in columns.items():
+        for index, number in narrowed([_as_float(row.get(name)) for row in rows], narrow_type):
+            rows[index][name] = number
+    return [_encode(row) if row else record for row, record in zip(rows, batch, strict=True)]
+
+
+def _as_float(field: Any) -> float | None:
+    """None unless it is spelled as a float is: an integer or a Decimal keeps its own digits."""
+    try:
+        number = float(text := bytes(field))
+    except (TypeError, ValueError):
+        return None
+    return number if _encode(number) == text else None
 
 
 def _spell_out(scalar: object) -> object:

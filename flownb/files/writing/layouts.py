@@ -1,18 +1,19 @@
 """How each format encodes one record, and lays out a file of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from importlib import import_module
 from typing import IO, NamedTuple
 
 from flownb.files.writing.batches import Batches
-from flownb.files.writing.encoding import encode_common, encode_json
+from flownb.files.writing.encoding import encode_common, encode_json, narrow_json
 
 
 class Layout(NamedTuple):
     encode: Callable[[object], bytes]
     encode_rare: Callable[[object], bytes]  # for a record that `encode` failed on
     write: Callable[[Batches, IO[bytes]], None]
+    narrow: Callable[[list[bytes], Mapping[str, str]], list[bytes]] = narrow_json
 
 
 def layout_for(format: str) -> Layout:
@@ -27,9 +28,10 @@ def layout_for(format: str) -> Layout:
             raise ImportError(
                 'Writing Parquet needs pyarrow. Install it with: pip install "flownb[parquet]"'
             ) from error
-        from flownb.files.writing.parquet import encode_typed, write_parquet
+        from flownb.files.writing.parquet import write_parquet
+        from flownb.files.writing.typed import encode_typed, narrow_typed
 
-        return Layout(encode_typed, encode_typed, write_parquet)
+        return Layout(encode_typed, encode_typed, write_parquet, narrow_typed)
     from flownb.files.writing.delimited import encode_storable, write_delimited
 
     delimiter = "\t" if format == "tsv" else ","

@@ -3,7 +3,7 @@
 import math
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
 from operator import lt
 from typing import Any
@@ -39,7 +39,8 @@ class OrderedFile:
                 f"Cannot tell the format of {name!r} from its name. End the name in "
                 f'.{", .".join(FORMATS)}, or name the format, as in format="jsonl".'
             )
-        self._encode, self._encode_rare, self._write = layout_for(chosen)
+        self._encode, self._encode_rare, self._write, self._narrow = layout_for(chosen)
+        self._narrow_columns: dict[str, str] = {}
         self._store = self._target.new_store()
         self._blocks: list[Block] = []
         self._highest: Bound | None = None  # no block holds a later position
@@ -62,6 +63,15 @@ class OrderedFile:
             self._make_room()
         self._log += position, encoded
         self._log_bytes += len(encoded) + ENTRY_BYTES
+
+    def narrow(self, columns: Mapping[str, str]) -> None:
+        """Name the top-level fields that came from "float32" or "float16" columns.
+
+        A float there that the type holds exactly is published with that type's shortest digits,
+        whether it was put before this call or after.
+        """
+        with self._lock:
+            self._narrow_columns.update({str(name): kind for name, kind in columns.items()})
 
     def forget(self, prefix: Position, *, deep: bool) -> None:
         """Drop what was put so far at `prefix + (n,)`; if `deep`, at all that starts with it."""
@@ -100,14 +110,14 @@ class OrderedFile:
             self._spill()
             with closing(self._target.new_store()) as scratch:
                 blocks = untangle(self._blocks, scratch)
-                count = 0
+                count, narrow = 0, self._narrow_columns
 
                 def batches() -> Iterator[list[bytes]]:
                     nonlocal count
                     count = 0
                     for batch in records_in_order(blocks):
                         count += len(batch)
-                        yield batch
+                        yield self._narrow(batch, narrow) if narrow else batch
 
                 with self._target.replacing(gzipped=self._gzipped) as file:
                     self._write(batches, file)

@@ -21,8 +21,13 @@ class NanoTime(str):
     """A moment in ISO 8601 that is finer than the microseconds a `datetime` holds."""
 
 
+class Float32(float):
+    """The shortest digits of a float that had 32 bits or fewer."""
+
+
 _SCALARS = frozenset(
-    {type(None), bool, int, float, str, bytes, Decimal, date, datetime, time, timedelta, NanoTime}
+    {type(None), bool, int, float, Float32, str, bytes, Decimal}
+    | {date, datetime, time, timedelta, NanoTime}
 )
 _STEPS_SHOWN = 8
 VALUE_COLUMN = "value"  # where a table keeps a record that has no fields
@@ -42,7 +47,11 @@ def to_plain(record: object, finish: Callable[[Any], object]) -> object:
         if kind is dict:
             fields = {}
             for key, field in value.items():
-                name = _field_name(key)
+                if (name := _field_name(key)) in fields:
+                    first = next(other for other in value if _field_name(other) == name)
+                    raise TypeError(
+                        f"its keys {first!r} and {key!r} would both be named {name!r}. Rename one"
+                    )
                 path.append(name)
                 fields[name] = rebuild(field)
                 path.pop()
@@ -54,7 +63,7 @@ def to_plain(record: object, finish: Callable[[Any], object]) -> object:
                 elements.append(rebuild(element))
                 path.pop()
             return elements
-        return rebuild(simplify(value))
+        return rebuild(simplify(value, Float32))
 
     try:
         return rebuild(record)
@@ -68,12 +77,15 @@ def to_plain(record: object, finish: Callable[[Any], object]) -> object:
         raise TypeError(_refusal(path, str(error))) from None
 
 
-def simplify(value: Any) -> object:
-    """Return `value` one step nearer to plain types, or raise TypeError."""
+def simplify(value: Any, narrow: type[float] = float) -> object:
+    """Return `value` one step nearer to plain types, or raise TypeError.
+
+    A float of under 64 bits becomes a `narrow`, with its own shortest digits.
+    """
     if value is None or type(value) in (bool, list, dict):
         raise TypeError("not a key")  # msgspec asks about these only as keys: `to_plain` knows how
     if (numpy := sys.modules.get("numpy")) and isinstance(value, (numpy.generic, numpy.ndarray)):
-        return _from_numpy(value, numpy)
+        return _from_numpy(value, numpy, narrow)
     if (pydantic := sys.modules.get("pydantic.main")) and isinstance(value, pydantic.BaseModel):
         try:
             return value.model_dump()
@@ -118,8 +130,10 @@ def _as_text(value: object) -> str:
     raise _unsupported(value)
 
 
-def _from_numpy(value: Any, numpy: Any) -> object:
+def _from_numpy(value: Any, numpy: Any, narrow: type[float]) -> object:
     kind = value.dtype.kind
+    if kind == "f" and value.itemsize < 8:
+        return _from_narrow(value, numpy, narrow)
     if isinstance(value, numpy.ndarray):
         if kind not in "Mm":
             return value.tolist()
@@ -140,6 +154,32 @@ def _from_numpy(value: Any, numpy: Any) -> object:
     return f"{'-' if item < 0 else ''}PT{abs(item) // 10**9}.{abs(item) % 10**9:09}S"
 
 
+def _from_narrow(value: Any, numpy: Any, narrow: type[float]) -> object:
+    from flownb.files.writing.floats import shortest
+
+    if not isinstance(value, numpy.ndarray):
+        digits = narrow(numpy.format_float_scientific(value))  # str() obeys print options
+        return digits if type(value)(digits) == value else narrow(value)
+    if not value.ndim:
+        return value[()]
+    if value.ndim > 1:
+        return list(value.A if isinstance(value, numpy.matrix) else value)
+    numbers = shortest(value.filled(numpy.nan) if hasattr(value, "mask") else value).tolist()
+    return numbers if narrow is float else list(map(narrow, numbers))
+
+
+def _elements(values: Any) -> list[Any]:
+    """Those of a Series, an index or an array of pandas, which would widen narrow floats."""
+    if (dtype := _narrow_dtype(values.dtype)) is None:
+        return list(values)
+    return list(values.to_numpy(dtype, na_value=float("nan")))
+
+
+def _narrow_dtype(dtype: Any) -> Any:
+    dtype = getattr(dtype, "numpy_dtype", dtype)
+    return dtype if dtype.kind == "f" and getattr(dtype, "itemsize", 8) < 8 else None
+
+
 def _from_pandas(value: Any, pandas: Any) -> object:
     if value is pandas.NaT or value is pandas.NA:
         return None
@@ -150,16 +190,22 @@ def _from_pandas(value: Any, pandas: Any) -> object:
     if isinstance(value, (pandas.Period, pandas.Interval)):
         return str(value)
     if isinstance(value, (pandas.Index, pandas.api.extensions.ExtensionArray)):
-        return list(value)
+        return _elements(value)
     if isinstance(value, pandas.Series):
         if not value.index.is_unique:
             raise TypeError("the Series has repeated labels. Write its .tolist() instead")
-        return dict(value.items())
+        return dict(zip(_elements(value.index), _elements(value), strict=True))
     if isinstance(value, pandas.DataFrame):
         if not value.columns.is_unique:
             raise TypeError("the DataFrame has repeated column names. Rename them")
         labels = [name for name in value.index.names if name is not None and name not in value]
-        return (value.reset_index(labels) if labels else value).to_dict("records")
+        frame = value.reset_index(labels) if labels else value
+        rows = frame.to_dict("records")
+        for name, dtype in frame.dtypes.items():
+            if _narrow_dtype(dtype) is not None:
+                for row, number in zip(rows, _elements(frame[name]), strict=True):
+                    row[name] = number
+        return rows
     raise _unsupported(value)
 
 
