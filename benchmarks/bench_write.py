@@ -10,6 +10,10 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+import pandas as pd
+import xlsxwriter
+
+import flownb
 from benchmarks.harness import SIZES, Case, real_file
 from benchmarks.ways import ways
 
@@ -85,6 +89,43 @@ def case(folder, label, rows, format):
     )
 
 
+class WrittenWorkbook(Written):
+    def records(self):
+        return list(flownb.read(self.path))
+
+
+def workbook_case(folder, rows):
+    ours, theirs = (WrittenWorkbook(folder / f"{name}.xlsx", None) for name in ("ours", "theirs"))
+    flows = ways("each(rows):\n    write(path)", rows=rows, path=ours.path)
+
+    def file_of(run):
+        run()
+        return ours
+
+    def with_pandas(engine):
+        pd.DataFrame(rows).to_excel(theirs.path, index=False, engine=engine)
+        return theirs
+
+    def with_xlsxwriter():
+        with xlsxwriter.Workbook(theirs.path, {"constant_memory": True}) as book:
+            sheet = book.add_worksheet()
+            sheet.write_row(0, 0, rows[0])
+            for number, row in enumerate(rows, 1):
+                sheet.write_row(number, 0, row.values())
+        return theirs
+
+    return Case(
+        "write xlsx",
+        len(rows),
+        ours={way: partial(file_of, run) for way, run in flows.items()},
+        peers={
+            f"pandas, {name}": partial(with_pandas, name) for name in ("openpyxl", "xlsxwriter")
+        },
+        goal=1,
+        context={"XlsxWriter loop": with_xlsxwriter},
+    )
+
+
 def cases():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -92,6 +133,7 @@ def cases():
             rows = made_up(count)
             for format in FORMATS:
                 yield case(folder, "small records", rows, format)
+        yield workbook_case(folder, made_up(20_000))
         for label, at in (("flights-20k", None), ("earthquakes", "features")):
             if path := real_file(f"{label}.json"):
                 document = json.loads(path.read_bytes())

@@ -134,11 +134,12 @@ class Execution:
             run.resume.drop_stale_groups(run.record.root)
 
     def _publish(self, start: Start) -> None:
-        for path, file in self.record.files.items():
+        top, is_partial = self._top, self._status(stopped=False) == "partial"
+        for writer in {self._run.files[each.step.number]: each for each in start.writers}.values():
             try:
-                self.record.written[path] = file.publish()
+                writer.publish(top.loop, is_partial=is_partial)
             except Exception as error:
-                self._top.fail(start.writers[0].step.failure(error, None, self._top.loop, 0))
+                top.fail(writer.step.failure(error, None, top.loop, 0))
 
     def _halt_all(self, _: object = None) -> None:
         for loop in (self._top.loop, *self._run.running):

@@ -1,8 +1,9 @@
 """The file formats flownb knows, and which one a name stands for."""
 
-FORMATS = ("json", "jsonl", "csv", "tsv", "parquet")
+FORMATS = ("json", "jsonl", "csv", "tsv", "parquet", "xlsx")
 
 _BY_SUFFIX = {name: name for name in FORMATS} | {"ndjson": "jsonl"}
+_WORKBOOKS_ONLY_READ = (".xls", ".xlsm", ".ods")
 
 
 def format_of(name: str, format: str | None) -> tuple[str | None, bool]:
@@ -17,6 +18,11 @@ def format_of(name: str, format: str | None) -> tuple[str | None, bool]:
     if chosen is None:
         raise ValueError(f"Unknown format {format!r}. Use one of: {', '.join(FORMATS)}.")
     return chosen, gzipped or chosen_gzipped
+
+
+def format_to_read(name: str) -> str | None:
+    """Workbooks of every kind are read alike."""
+    return "xlsx" if name.lower().endswith(_WORKBOOKS_ONLY_READ) else _split(name)[0]
 
 
 def _split(name: str) -> tuple[str | None, bool]:

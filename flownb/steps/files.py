@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
 
@@ -14,7 +14,7 @@ from flownb.files.reading import read, read_content
 from flownb.graph.model import Port
 from flownb.steps.registry import register
 
-_FORMAT = Field(None, description="json, jsonl, csv, tsv or parquet. Left out: by the file.")
+_FORMAT = Field(None, description="json, jsonl, csv, tsv, parquet or xlsx. Left out: by the file.")
 
 
 @register
@@ -25,7 +25,8 @@ class Read(Transform):
         model_config = ConfigDict(extra="allow")  # the other keywords of flownb.read
 
         source: Any = Field(
-            None, description="A path, bytes or an open file. Left out: what arrives."
+            None,
+            description="A path, a glob, a folder, bytes or an open file. Left out: what arrives.",
         )
         at: Any = Field(None, description='Where a nested JSON array is, such as "a.b".')
         format: str | None = _FORMAT
@@ -49,6 +50,13 @@ class Write(Writer):
     class Settings(BuiltInSettings):
         path: Path = Field(description="The file to write.")
         format: str | None = _FORMAT
+        sheet: str | None = Field(None, description="The name of a workbook's sheet.")
+        guards: bool = Field(
+            True, description="In CSV, put an apostrophe before text that would run as a formula."
+        )
+        on_partial: Literal["keep", "replace"] = Field(
+            "keep", description="What becomes of an older file when some items have failed."
+        )
 
     tags = ("files",)
 
@@ -63,3 +71,5 @@ class Write(Writer):
                 "each item, write it in a step of your own."
             )
         self.path, self.format = settings.path, settings.format
+        self.sheet, self.guards = settings.sheet, settings.guards
+        self.keeps_older_file = settings.on_partial == "keep"

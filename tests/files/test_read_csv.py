@@ -44,7 +44,7 @@ def test_airports(data):
     [
         CLEAN,
         CLEAN.rstrip(),
-        *(CLEAN.replace("\n", end) for end in ("\r\n", "\r", "\r\r\n", ",\n", "\n,,\n", "\n \n")),
+        *(CLEAN.replace("\n", end) for end in ("\r\n", "\r", "\r\r\n", ",\n", "\n \n")),
         "\n\n" + CLEAN,
         "Sales, by region\n\n" + CLEAN,
         "Sales,,\n,,\n" + CLEAN,
@@ -68,6 +68,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result(text):
     [
         ("Exported,today\nBy,Ann\n" + CLEAN, "skip=2", {"skip": 2}),
         ("Sales,,\n" + CLEAN, "skip=1", {"skip": 1}),
+        (CLEAN.replace("\n", "\n,,\n"), "line 2.*empty_rows=", {"empty_rows": "skip"}),
         (CLEAN.partition("\n")[2], "columns=", {"columns": ["id", "name", "amount"]}),
         (CLEAN.replace("Zoë,", "Zoë,n/a"), "line 3.*missing=", {"missing": ["n/a"]}),
         ('id,name,amount\n1,"Ann, B","12,5"\n2,Zoë,\n3,Bo,"-0,25"', "decimal=", {"decimal": ","}),
@@ -123,7 +124,7 @@ def test_fraction_or_thousands_is_not_guessed(cell, point, comma):
         ("true", "1", ["true", "1"]),
         ("", "2", [None, 2]),
         ("nan", "nan", ["nan", "nan"]),
-        ("'=1+1", " x ", ["'=1+1", " x "]),
+        ("'=1+1", " x ", ["=1+1", " x "]),
     ],
 )
 def test_a_column_has_one_type_however_late_the_cell_that_decides(usual, last, expected, padding):
@@ -163,11 +164,13 @@ def test_no_column_is_lost_to_its_name():
     ]
 
 
+@pytest.mark.filterwarnings("ignore:.*empty_rows=")
 def test_one_column():
     assert rows('a\nx y\n\n""\n \nz;\n') == [{"a": "x y"}, {"a": None}, {"a": "z;"}]
     assert rows("a\nx|y\nz|w\n", skip=0) == [{"a": "x|y"}, {"a": "z|w"}]
 
 
+@pytest.mark.filterwarnings("ignore:.*empty_rows=")
 def test_quotes_tell_a_record_with_no_values_from_an_empty_row():
     assert rows('a,b\n"",""\n,\n1,2') == [{"a": None, "b": None}, {"a": 1, "b": 2}]
 
@@ -229,6 +232,7 @@ def test_a_file_that_changes_between_the_two_passes(tmp_path):
 cells = st.text(st.sampled_from('ab ,;\t"\n\r\\é'), max_size=6).map("x{}".format)
 
 
+@pytest.mark.filterwarnings("ignore:.*quotes=False")
 @settings(derandomize=True, database=None, deadline=None, max_examples=120)
 @given(
     st.lists(

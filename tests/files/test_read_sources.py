@@ -338,7 +338,11 @@ def test_a_download_that_ends_early_is_an_error_after_its_records(url, name):
 
 @pytest.mark.parametrize(
     ("name", "ending"),
-    [("penguin.json", "mean 'penguins.json'?"), ("*.json", "their paths."), ("no/a.csv", "a.csv.")],
+    [
+        ("penguin.json", "mean 'penguins.json'?"),
+        ("*.xml", "Check the path."),
+        ("no/a.csv", "a.csv."),
+    ],
 )
 def test_a_missing_file_is_named_with_what_may_have_been_meant(tmp_path, name, ending):
     (tmp_path / "penguins.json").write_text("[]")

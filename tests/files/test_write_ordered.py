@@ -133,8 +133,8 @@ def test_exact_bytes(tmp_path, name, format, empty, two, suffix, unpack):
 
 def test_mistakes_are_refused_before_any_work(path):
     folder = path.parent
-    with pytest.raises(ValueError, match=r"'a.xlsx'.*format="):
-        OrderedFile(folder / "a.xlsx")
+    with pytest.raises(ValueError, match=r"'a.xml'.*format="):
+        OrderedFile(folder / "a.xml")
     with pytest.raises(ValueError, match="Unknown format 'xml'"):
         OrderedFile(path, "xml")
     with pytest.raises(FileNotFoundError, match="missing does not exist"):

@@ -144,3 +144,6 @@ class Writer(Structural):
     ends_items = True
     path: Path
     format: str | None
+    sheet: str | None
+    guards: bool
+    keeps_older_file: bool

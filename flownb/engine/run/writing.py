@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
-import re
+import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
+from flownb.engine.calls.signals import Deferred
 from flownb.engine.concurrency.waiting import Cancelled
 from flownb.engine.define.component import Writer
 from flownb.engine.record.failure import Failed
 from flownb.engine.record.status import OK_OTHER
 from flownb.engine.run.item import ItemRun, LoopRun
 from flownb.engine.run.step import WiredStep
+from flownb.engine.sources.files import records_for_run
 from flownb.engine.sources.matching import CannotResume
+from flownb.errors import counted, say
+from flownb.files.outputs import is_same_file, partial_of, sample_of
 from flownb.files.reading import Records
+from flownb.files.writing import CannotStore, OrderedFile
 
 
 class WritingStep:
@@ -22,37 +28,54 @@ class WritingStep:
     def __init__(self, step: WiredStep, writer: Writer, *, spreads: bool) -> None:
         self.step, self._spreads = step, spreads
         self._path, self._format = writer.path, writer.format
+        self._sheet, self._guards = writer.sheet, writer.guards
+        self._keeps_older_file = writer.keeps_older_file
 
     def open(self, top: LoopRun) -> None:
         """Before any step is called, so that a bad path costs no work."""
-        from flownb.files.writing import OrderedFile
+        try:
+            top.run.files[self.step.number] = self._file(top)
+        except Exception as error:
+            raise Failed(self.step.failure(error, None, top, 0)) from None
 
+    def _file(self, top: LoopRun) -> OrderedFile:
         record = top.run.record
         path = self._path.expanduser().absolute()
         if record.is_trial:
-            path = path.with_name(
-                re.sub(r"(\.[^.]+)?(\.gz)?$", r".sample\g<0>", path.name, count=1, flags=re.I)
+            path = sample_of(path)
+        shared = next((f for f in record.files.values() if is_same_file(f.path, path)), None)
+        if shared is None and any(counts.finished > 0 for counts in record.earlier.values()):
+            raise CannotResume(f"the run was writing to another file than {path}")
+        file = OrderedFile(path, self._format, sheet=self._sheet, guards=self._guards)
+        if shared is None:
+            record.files[str(path)] = file
+            return file
+        file.close()
+        if file.form != shared.form:
+            raise ValueError(
+                f"this run already writes {path} with another format=, sheet= or guards=. "
+                "Give the same, or name another file."
             )
-        if str(path) not in record.files:
-            try:
-                if any(counts.finished > 0 for counts in record.earlier.values()):
-                    raise CannotResume(f"the run was writing to another file than {path}")
-                record.files[str(path)] = OrderedFile(path, self._format)
-            except Exception as error:
-                raise Failed(self.step.failure(error, None, top, 0)) from None
-        top.run.files[self.step.number] = record.files[str(path)]
+        return shared
 
     def receive(self, message: Any, at: ItemRun) -> Any:
         run, number = at.loop.run, self.step.number
         run.tally.received[number] += 1
-        put, stop = run.files[number].put, run.stop
+        file, stop = run.files[number], run.stop
         at.wrote = at.reached = True
         end_part = at.begin_split() if self._spreads else None
+        is_lazy = type(message) is Records
         try:
-            for record in message if self._spreads or type(message) is Records else (message,):
+            records = message if self._spreads else (message,)
+            for record in records_for_run(message, run.record) if is_lazy else records:
                 if stop.requested and stop.is_overdue():
                     raise Cancelled
-                put((*at.rank, at.visit(number)), record)
+                try:
+                    file.put((*at.rank, at.visit(number)), record)
+                except CannotStore as error:
+                    run.tools.halt(self.step.name, str(error))
+                    if is_lazy:  # the rest may not fit in memory, and can be read again
+                        raise Deferred from None
                 if end_part:
                     end_part()
         except Exception as error:
@@ -69,8 +92,32 @@ class WritingStep:
             if type(message) is Records:
                 loop.run.tally.uncount(number)
                 return ItemRun(loop, index, item).deliver(self.receive, message)
-            put((*path, index, number), message)
+            try:
+                put((*path, index, number), message)
+            except CannotStore as error:
+                loop.run.tools.halt(self.step.name, str(error))
             status[index] = OK_OTHER
             return None
 
         return take
+
+    def publish(self, top: LoopRun, *, is_partial: bool) -> None:
+        """An older file may be the source, or paid for, so a partial result does not erase it."""
+        record, file = top.run.record, top.run.files[self.step.number]
+        aside = partial_of(Path(os.path.realpath(file.path)), record.id)
+        stays = f"{self.step.name}: some items failed, so {file.path} is left as it was."
+        if is_partial and file.path.exists() and file.is_empty():
+            say(f"{stays} There was nothing to write.")
+            return
+        if is_partial and self._keeps_older_file and not record.is_trial:
+            path, count = file.publish_partial(aside)
+        else:
+            path, count = file.path, file.publish()
+        record.written[str(path)] = count
+        if path == aside:
+            say(
+                f"{stays} The partial result, {counted(count, 'record')}, is in {aside}. Resume "
+                'to finish the file, or give on_partial="replace".'
+            )
+        else:
+            aside.unlink(missing_ok=True)

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import chain, compress
+from typing import Any, cast
 
 from flownb.engine.record.loops import LoopRecord
+from flownb.engine.record.run import RunRecord
 from flownb.engine.record.status import ONLY_PENDING
 from flownb.engine.sources.base import Found, Reading, Source, Taker
 from flownb.engine.sources.contents import Feed
 from flownb.engine.sources.matching import CannotResume
+from flownb.errors import say
 from flownb.files import reading as files
 
 PUTS_OFF_INTERRUPTS = True
@@ -36,7 +39,9 @@ class FileSource(Source):
     def take_over(self, record: LoopRecord, loop: Taker, *, by_position: bool) -> Found:
         old = record.source
         stamp = old.stamp() if isinstance(old, FileSource) else None
-        if not isinstance(old, FileSource) or not (stamp and self.origin.continues(stamp)):
+        if not isinstance(old, FileSource) or not (
+            stamp and _without_results(self.origin, _run_of(loop)).continues(stamp)
+        ):
             raise CannotResume(
                 f"{self.origin!r} is not the file that was read before, or has changed since, and "
                 "there is no telling which records differ. Put the old file back, or run the "
@@ -54,8 +59,9 @@ class FileSource(Source):
     def _stretches(self, loop: Taker) -> Iterator[Feed]:
         status, limit = loop.record.status, self.reading.limit
         try:
-            self._pass = self.origin.open()
+            self._pass = _open_for_run(self.origin, run := _run_of(loop))
             for chunk in self._pass.chunks():
+                _pass_on_narrow_columns(self._pass, run)
                 start = self._read
                 if (total := self._pass.total) is not None:
                     self.whole = total
@@ -89,3 +95,40 @@ class FileSource(Source):
     def close(self) -> None:
         if self._pass:
             self._pass.close()
+
+
+def records_for_run(records: files.Records, run: RunRecord) -> Iterator[Any]:
+    """For a step of that run that reads them itself. A bad one raises."""
+    with _open_for_run(records, run) as reading:
+        for chunk in reading.chunks():
+            if isinstance(chunk, files.BadRecord):
+                raise chunk.error
+            _pass_on_narrow_columns(reading, run)
+            yield from chunk
+
+
+def _run_of(loop: Taker) -> RunRecord:
+    return cast(RunRecord, cast(Any, loop).run.record)
+
+
+def _without_results(records: files.Records, run: RunRecord) -> files.Records:
+    targets = [file.path for file in run.files.values()]
+    return records.without_results(targets) if targets else records
+
+
+def _open_for_run(records: files.Records, run: RunRecord) -> files.Reading:
+    if run.files and (run.is_trial or records.has_several_files):
+        for path in records.sources_among([file.path for file in run.files.values()]):
+            if run.is_trial:
+                raise ValueError(f"a trial would write over its source, {path}. Rename that file.")
+            say(
+                f"{path} is one of the files that are read, and the results will replace it. If "
+                "it holds older results, stop this run and delete it."
+            )
+    return _without_results(records, run).open()
+
+
+def _pass_on_narrow_columns(reading: files.Reading, run: RunRecord) -> None:
+    if run.files and (columns := reading.narrow_columns):
+        for file in run.files.values():
+            file.narrow(columns)

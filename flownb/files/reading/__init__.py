@@ -1,7 +1,8 @@
-"""Lazy records from JSON, JSON Lines, CSV and Parquet. Each format loads when first needed."""
+"""Lazy records from JSON, JSON Lines, CSV, Parquet and workbooks. Each loads when needed."""
 
 from flownb.files.reading.errors import BadRecord, ReadError, ReadWarning
-from flownb.files.reading.records import Reading, Records, Stamp, read, read_content
+from flownb.files.reading.passes import Reading, Stamp
+from flownb.files.reading.records import Records, read, read_content
 
 __all__ = [
     "BadRecord",

@@ -11,17 +11,17 @@ from typing import IO, cast
 
 import xxhash
 
-from flownb.files.formats import format_of
+from flownb.files.formats import format_to_read
 from flownb.files.reading.errors import WRONG_ENCODING, Damage
 from flownb.files.reading.feed import Feed
 from flownb.files.reading.options import Options
 from flownb.files.reading.sources import BLOCK, Source
 
 _GZIP = b"\x1f\x8b"
-_PARQUET = b"PAR1"
+_BINARY_FORMATS = {b"PAR1": "parquet", b"PK\x03\x04": "xlsx", b"\xd0\xcf\x11\xe0": "xlsx"}
 _OTHER_FILES = {
-    b"PK\x03\x04": "a zip archive or an Excel workbook. Unpack it, or save the sheet as CSV.",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook. Save the sheet as CSV.",
+    b"PK\x03\x04": "a zip archive or an Excel workbook. Unpack it, or leave format= out.",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook. Leave format= out.",
     b"\xfd7zX": "compressed with xz. Write: read(lzma.open(path))",
     b"BZh9": "compressed with bzip2. Write: read(bz2.open(path))",
     b"\x28\xb5\x2f\xfd": "compressed with Zstandard. Unpack it first.",
@@ -54,10 +54,8 @@ class Content:
 
     def start(self) -> str:
         """Open `feed`, and tell the format."""
-        self.feed, is_parquet = self._open()
-        format = self.options.format or (
-            "parquet" if is_parquet else format_of(self.source.format_hint, None)[0]
-        )
+        self.feed, binary_format = self._open()
+        format = self.options.format or binary_format or format_to_read(self.source.format_hint)
         if format is None or (format == "json" and self.options.format is None):
             format = "json" if self.options.at else self._sniff(format)
         if misfit := self.options.misfit(format):
@@ -86,7 +84,7 @@ class Content:
         self._files.close()
         self.feed.buffer = bytearray()  # an error's traceback would keep a refused record alive
 
-    def _open(self) -> tuple[Feed, bool]:
+    def _open(self) -> tuple[Feed, str | None]:
         feed = Feed(self._files.enter_context(closing(self._raw_blocks())))
         self._gzipped = feed.peek(2) == _GZIP
         if self._gzipped:
@@ -95,8 +93,8 @@ class Content:
         magic = feed.peek(2 if re.match(rb"[\[{\d][^\0]", feed.peek(2)) else 4)
         if not magic:
             feed.more()
-        if magic == _PARQUET and self.options.format in (None, "parquet"):
-            return feed, True
+        if magic in _BINARY_FORMATS and self.options.format in (None, _BINARY_FORMATS[magic]):
+            return feed, _BINARY_FORMATS[magic]
         if magic in _OTHER_FILES:
             raise Damage(f"this is {_OTHER_FILES[magic]}")
         given = "utf-8" if self.source.is_text else self.options.encoding
@@ -108,7 +106,7 @@ class Content:
             feed = Feed(feed.rest())
         if _MARKUP.match(feed.buffer):
             raise Damage("this is a web page or XML, not records. Was it downloaded properly?")
-        return feed, False
+        return feed, None
 
     def _raw_blocks(self) -> Generator[bytes]:
         self.position = 0

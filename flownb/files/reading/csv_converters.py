@@ -12,6 +12,8 @@ import numpy as np
 from flownb.files.reading.json_values import exact_int
 from flownb.files.reading.options import Converter
 
+GROUP_SPACES = " \u00a0\u202f\u2009'\u2019"  # what groups thousands and is never a decimal mark
+_WITHOUT_SPACES = str.maketrans("", "", GROUP_SPACES)
 _TRUTHS = {"true": True, "false": False, "yes": True, "no": False, "1": True, "0": False}
 
 
@@ -45,13 +47,19 @@ def _number(convert: Callable[[str], Any], decimal: str | None) -> Converter:
         return convert
     thousands = "," if decimal == "." else "."
     grouped = re.compile(rf"\s*[-+]?\d{{1,3}}(?:[{thousands}]\d{{3}})+(?:[{decimal}]\d*)?\s*")
+    spaced = re.compile(rf"\s*[-+]?\d{{1,3}}(?:[{GROUP_SPACES}]\d{{3}})+(?:[{decimal}]\d*)?\s*")
 
     def number(cell: str) -> Any:
         if thousands in cell:
             if not grouped.fullmatch(cell):
                 raise ValueError(f"the decimal mark is {decimal!r}")
             cell = cell.replace(thousands, "")
-        return convert(cell.replace(",", "."))
+        try:
+            return convert(cell.replace(",", "."))
+        except (ValueError, ArithmeticError):
+            if not spaced.fullmatch(cell):
+                raise
+        return convert(cell.translate(_WITHOUT_SPACES).replace(",", "."))
 
     return number
 

@@ -1,14 +1,16 @@
 """The top of a CSV file: its separator, what stands above the header, and the columns' names."""
 
-import csv
 import re
 from collections import Counter
+from collections.abc import Mapping
+from itertools import takewhile
 from typing import NamedTuple
 
+from flownb.files.guards import unguarded
 from flownb.files.reading.csv_rows import Dialect, careful_rows, is_blank
-from flownb.files.reading.errors import MAX_COLUMNS, Damage
+from flownb.files.reading.errors import MAX_COLUMNS, Damage, nearest
 from flownb.files.reading.feed import Feed
-from flownb.files.reading.options import Options
+from flownb.files.reading.options import Converter, Options, Types
 from flownb.files.reading.sources import BLOCK
 
 _SEPARATORS = "\t;,|"  # among equals the first wins: "Weight, kg" is a name in a file of semicolons
@@ -17,6 +19,11 @@ _EXCEL_SEPARATOR = re.compile(rb'"?sep=([,;\t|:^~])"?[ \t]*(?:\r\n?|\n)', re.IGN
 _JSON = re.compile(rb'\s*+\[?\s*+\{\s*+"[^"]*+"\s*+:')
 _NUMBER = re.compile(r"\s*[-+]?\d[\d.,]*\s*")
 
+HEADER_OF_NUMBERS = (
+    "its header {} holds numbers. If the file has no header, name its columns with "
+    "columns=[...]; if this is the header, give skip=0."
+)
+
 
 class Header(NamedTuple):
     dialect: Dialect
@@ -24,7 +31,7 @@ class Header(NamedTuple):
     looks_like_data: bool = False
 
 
-class _Sampled(NamedTuple):
+class SampledRow(NamedTuple):
     line: int  # from 0
     cells: list[str]
 
@@ -40,28 +47,55 @@ def take_header(feed: Feed, options: Options, usual_separator: str) -> Header:
         raise Damage("the table is in a Markdown code fence. Remove the ``` lines.", feed.line)
     if _JSON.match(feed.buffer):
         raise Damage('this looks like JSON. Give format="json" or format="jsonl".', feed.line)
-    lines = _sample_lines(feed)
+    comment = (options.comment or "").encode()
+    keeps_empty = options.empty_rows == "keep"
+    dialect = Dialect(
+        usual_separator, False, comment, options.escape, options.quotes is not False, keeps_empty
+    )
+    lines = _sample_lines(feed, dialect)
     may_have_title = options.skip is None and options.columns is None
-    separator = separator or _sniff_separator(lines, usual_separator, may_have_title)
-    rows = _sample_rows(lines, Dialect(separator))
-    if may_have_title and (index := _header_index(rows)):
-        above, header = rows[index - 1], rows[index]
-        if header.line - above.line < 2:
-            raise Damage(
-                f"the header seems to be on line {feed.line + header.line}, with other text "
-                f"above it. Give skip={feed.line + header.line - 1}, "
-                "or skip=0 if this line is the header.",
-                feed.line + rows[0].line,
-            )
-        _take_lines(feed, header.line)
+    separator = separator or _sniff_separator(lines, dialect, may_have_title)
+    rows = _sample_rows(lines, dialect._replace(separator=separator))
+    if may_have_title and (index := header_index(rows, feed.line, is_csv=True)):
+        _take_lines(feed, rows[index].line)
         rows = rows[index:]
     later_cells = rows[0].cells[1:] if rows and separator != " " else []
     spaced = any(later_cells) and all(cell.startswith(" ") for cell in later_cells if cell)
-    dialect = Dialect(separator, spaced or separator == " ")
-    if options.columns is not None and not _has_header(rows, options.columns, feed.line):
+    dialect = dialect._replace(separator=separator, spaced=spaced or separator == " ")
+    if options.columns is not None and not has_header(rows, options.columns, feed.line):
         return Header(dialect, options.columns)
     names = _take_names(feed, dialect)
-    return Header(dialect, names, options.skip is None and _looks_like_data(names, rows))
+    if options.guards is not False:
+        names = tuple(map(unguarded, names))
+    return Header(dialect, names, options.skip is None and looks_like_data(names))
+
+
+def header_index(rows: list[SampledRow], first_line: int, *, is_csv: bool) -> int:
+    """Which row is the header. Only a title with an empty line under it may stand above that."""
+    index = _fullest_row(rows)
+    if index and (line := rows[index].line) - rows[index - 1].line < 2:
+        are_comments = is_csv and all(row.cells[0].startswith("#") for row in rows[:index])
+        raise Damage(
+            f"the header seems to be on line {first_line + line}, with other text above it. "
+            f"""Give {'comment="#" or ' * are_comments}skip={first_line + line - 1}, """
+            "or skip=0 if this line is the header.",
+            first_line + rows[0].line,
+        )
+    return index
+
+
+def given_types(
+    names: list[str], written: tuple[str, ...], types: Types | None
+) -> dict[str, Converter | None]:
+    """What `types=` says of each column. One type for all leaves out those with no name."""
+    if not isinstance(types, Mapping):
+        return {name: types if text else None for name, text in zip(names, written, strict=True)}
+    if names and (unknown := types.keys() - set(names)):
+        name = min(unknown, key=str)
+        raise Damage(
+            f"types= names {name!r}, but the columns are {names[:30]}.{nearest(str(name), names)}"
+        )
+    return {name: types.get(name) for name in names}
 
 
 def unique_names(names: tuple[str, ...]) -> list[str]:
@@ -78,7 +112,7 @@ def unique_names(names: tuple[str, ...]) -> list[str]:
     return unique
 
 
-def _has_header(rows: list[_Sampled], columns: tuple[str, ...], line: int) -> bool:
+def has_header(rows: list[SampledRow], columns: tuple[str, ...], line: int) -> bool:
     """Whether the first row spells the names that were given for a file with no header."""
     cells = tuple(cell.strip() for cell in rows[0].cells) if rows else ()
     if cells and cells != columns and set(columns) <= set(cells):
@@ -113,39 +147,45 @@ def _take_names(feed: Feed, dialect: Dialect) -> tuple[str, ...]:
     return ()
 
 
-def _sample_lines(feed: Feed) -> list[str]:
+def _sample_lines(feed: Feed, dialect: Dialect) -> list[str]:
     sample = feed.peek(BLOCK)
     lines = sample.splitlines(keepends=True)
     if len(sample) == BLOCK and len(lines) > 1:
         lines.pop()
-    return [line.decode(errors="replace") for line in lines[:_SAMPLED_LINES]]
+    comments = sum(1 for _ in takewhile(dialect.is_comment, lines))
+    return [
+        "\n" if dialect.is_comment(line) else line.decode(errors="replace")
+        for line in lines[: comments + _SAMPLED_LINES]
+    ]
 
 
-def _sample_rows(lines: list[str], dialect: Dialect) -> list[_Sampled]:
-    rows: list[_Sampled] = []
-    reader = csv.reader(lines, delimiter=dialect.separator)
+def _sample_rows(lines: list[str], dialect: Dialect) -> list[SampledRow]:
+    rows: list[SampledRow] = []
+    reader = dialect.split(lines, strict=False)
     line = 0
     for cells in reader:
         if not is_blank(cells):
-            rows.append(_Sampled(line, cells))
+            rows.append(SampledRow(line, cells))
         line = reader.line_num
     return rows
 
 
-def _usual_width(rows: list[_Sampled]) -> tuple[int, int]:
+def _usual_width(rows: list[SampledRow]) -> tuple[int, int]:
     """The most common number of cells, and how many rows have it."""
     return Counter(len(row.cells) for row in rows).most_common(1)[0] if rows else (0, 0)
 
 
-def _sniff_separator(lines: list[str], usual: str, may_have_title: bool) -> str:
+def _sniff_separator(lines: list[str], dialect: Dialect, may_have_title: bool) -> str:
     """The mark that splits the header, and the most rows alike.
 
     csv.Sniffer weighs the data alone, so it takes a letter or a decimal comma for the separator.
     """
 
+    usual = dialect.separator
+
     def fit(separator: str) -> tuple[bool, float, int]:
-        rows = _sample_rows(lines, Dialect(separator))
-        index = _header_index(rows) if may_have_title else 0
+        rows = _sample_rows(lines, dialect._replace(separator=separator))
+        index = _fullest_row(rows) if may_have_title else 0
         if not rows or (width := len(rows[index].cells)) < 2:
             return False, 0, separator == usual
         share = sum(len(row.cells) == width for row in rows) / len(rows)
@@ -155,7 +195,7 @@ def _sniff_separator(lines: list[str], usual: str, may_have_title: bool) -> str:
     return max(present, key=fit) if len(present) > 1 else usual
 
 
-def _header_index(rows: list[_Sampled]) -> int:
+def _fullest_row(rows: list[SampledRow]) -> int:
     """Which row is the header: the first, unless that is too empty and a later one is not."""
     width, alike = _usual_width(rows[::-1])
     if width < 2 or alike < 2:
@@ -176,11 +216,11 @@ def _filled_width(cells: list[str]) -> int:
     return max((number for number, cell in enumerate(cells, 1) if cell.strip()), default=0)
 
 
-def _looks_like_data(names: tuple[str, ...], rows: list[_Sampled]) -> bool:
+def looks_like_data(names: tuple[str, ...]) -> bool:
     """Whether the names are numbers, other than the years and positions that do head columns."""
     numbers = [name for name in names if _NUMBER.fullmatch(name)]
     years = all(re.fullmatch(r"(19|20)\d\d", name) for name in numbers)
     positions = len(numbers) > 1 and any(
         numbers == [str(first + step) for step in range(len(numbers))] for first in (0, 1)
     )
-    return len(rows) > 1 and not years and not positions
+    return not years and not positions

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from flownb.files.reading.counting import count_byte, count_lines
 from flownb.files.reading.errors import WRONG_ENCODING
@@ -15,11 +15,35 @@ from flownb.files.reading.sources import BLOCK
 class Dialect(NamedTuple):
     separator: str
     spaced: bool = False  # a space after each separator belongs to no cell
+    comment: bytes = b""
+    escape: str | None = None
+    quotes: bool = True
+    keeps_empty_rows: bool = False
 
-    def split(self, lines: Iterable[str], *, strict: bool = True) -> Iterator[list[str]]:
+    def split(self, lines: Iterable[str], *, strict: bool = True) -> Any:
+        """A `csv.reader`."""
         return csv.reader(
-            lines, delimiter=self.separator, skipinitialspace=self.spaced, strict=strict
+            lines,
+            delimiter=self.separator,
+            skipinitialspace=self.spaced,
+            escapechar=self.escape,
+            quoting=csv.QUOTE_MINIMAL if self.quotes else csv.QUOTE_NONE,
+            strict=strict,
         )
+
+    def is_comment(self, line: bytes) -> bool:
+        return bool(self.comment) and line.startswith(self.comment)
+
+    def advice_on(self, raw: bytes) -> str:
+        """A sentence that names the option which might read this bad row, or nothing."""
+        if raw.startswith((b"#", b"//")) and not self.comment:
+            mark = "#" if raw.startswith(b"#") else "//"
+            return f' If such lines are comments, give comment="{mark}".'
+        if not self.escape and (b'\\"' in raw or b"\\" + self.separator.encode() in raw):
+            return ' If a backslash protects the next character, give escape="\\\\".'
+        if self.quotes and b'"' in raw:
+            return " If quotes are ordinary text in this file, give quotes=False."
+        return ""
 
 
 class Row(NamedTuple):
@@ -46,6 +70,8 @@ def split_block(data: bytes, dialect: Dialect) -> Iterator[list[str]]:
     quoted_empty_row = rb'[\r\n][ %b]*+""[ "%b]*+[\r\n]' % (mark, mark)
     if b'"' in data and b'""' in data and re.search(quoted_empty_row, b"\n%b\n" % data):
         raise csv.Error
+    if dialect.comment and re.search(rb"[\r\n]%b" % re.escape(dialect.comment), b"\n" + data):
+        raise csv.Error
     _allow_cells_of(len(data))
     return filter(any, dialect.split(io.StringIO(data.decode(), newline="")))
 
@@ -55,7 +81,11 @@ def careful_rows(feed: Feed, data: bytes, dialect: Dialect, width: int) -> Itera
     lines = data.splitlines(keepends=True)
     first = 0
     while first < len(lines):
-        source = _Lines(feed, lines, first)
+        if dialect.is_comment(lines[first]):
+            yield Row(lines[first], 1, [])
+            first += 1
+            continue
+        source = _Lines(feed, lines, first, has_escapes=bool(dialect.escape))
         try:
             cells = next(dialect.split(source))
         except csv.Error:
@@ -68,6 +98,8 @@ def careful_rows(feed: Feed, data: bytes, dialect: Dialect, width: int) -> Itera
             count = count_lines(raw) + (raw[-1] not in b"\r\n")
         first += count
         blank = is_blank(cells) and b'"' not in raw  # "" tells an empty value from an empty row
+        if blank and dialect.keeps_empty_rows and (width == 1 or (len(cells) > 1 and width)):
+            blank, cells = False, [""] * width
         yield Row(raw, count, [] if blank else cells, _encoding_problem(raw))
 
 
@@ -78,7 +110,8 @@ def is_blank(cells: list[str]) -> bool:
 class _Lines:
     """Gives the parser the lines of one row, reading past the block if a cell goes on."""
 
-    def __init__(self, feed: Feed, lines: list[bytes], first: int) -> None:
+    def __init__(self, feed: Feed, lines: list[bytes], first: int, *, has_escapes: bool) -> None:
+        self._has_escapes = has_escapes
         self.size = 0  # of what the row has reached, from the feed's head
         self._feed = feed
         self._lines = lines
@@ -95,6 +128,10 @@ class _Lines:
         feed, lines = self._feed, self._lines
         for index in range(self._first, len(lines)):
             yield lines[index]
+        while self._has_escapes and feed.buffer.endswith((b"\\\n", b"\\\r"), 0, self.size):
+            if not (line := b"".join(feed.whole_lines(self.size).splitlines(keepends=True)[:1])):
+                return
+            yield line
         while True:
             # The parser holds four bytes for each it is given, so give it no more of an open
             # cell until a quote that could close it is in sight.
@@ -114,7 +151,7 @@ def _misquoted(feed: Feed, first: bytes, size: int, dialect: Dialect, width: int
     problem = (
         "a quoted cell is not closed, or has text after its closing quote. "
         'Close it, and write a quote inside it as "".'
-    )
+    ) + dialect.advice_on(first)
     later = feed.head(min(size, len(first) + BLOCK))[len(first) :].splitlines()
     following = next((line for line in later if line.strip()), None)
     if following is not None:

@@ -65,22 +65,28 @@ class Survey:
         """Matches one row that is not blank and teaches nothing, or else captures all the rest."""
         mark = re.escape(self._dialect.separator)
         space = " *+" if self._dialect.spaced else ""
-        enders = [mark] * (len(self._columns) - 1) + [r"[\r\n]++"]
+        end = r"(?:\r\n?|\n)" if self._dialect.keeps_empty_rows else r"[\r\n]++"
+        enders = [mark] * (len(self._columns) - 1) + [end]
         row = "".join(
             f"{space}(?>{self._cell(column, ender)})"
             for column, ender in zip(self._columns, enders, strict=False)
         )
         if all(column.is_settled or EMPTY in column.seen for column in self._columns):
             row = rf'(?![{mark}" \t\v\f]*+[\r\n]){row}'
+        if comment := self._dialect.comment:
+            row = f"(?!{re.escape(comment.decode())}){row}"
         return f"{row}|(.+)"
 
     def _cell(self, column: Column, ender: str) -> str:
-        separator = self._dialect.separator
+        separator, escape = self._dialect.separator, self._dialect.escape or ""
         if column.is_settled:
-            inner, first = _any_byte_but(f"{separator}\r\n"), _any_byte_but(f'{separator}"\r\n')
-            choices = [f"{first}{inner}*+", '"[^"]*+(?:""[^"]*+)*"', ""]
+            inner = _any_byte_but(f"{separator}{escape}\r\n")
+            first = _any_byte_but(f'{separator}{escape}"\r\n') if self._dialect.quotes else inner
+            inside = f'[^"{re.escape(escape)}]*+'
+            plain, quoted = [f"{first}{inner}*+", ""], f'"{inside}(?:""{inside})*"'
         else:
-            choices = [column.pattern(without=separator), f'"{column.pattern()}"']
+            plain, quoted = [column.pattern(without=separator)], f'"{column.pattern()}"'
+        choices = [plain[0], *[quoted] * self._dialect.quotes, *plain[1:]]
         return "|".join(choice + ender for choice in choices)
 
 

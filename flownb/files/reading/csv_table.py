@@ -1,17 +1,24 @@
 """CSV and TSV: one pass to find each column's type, and a second that gives the records."""
 
 import csv
-import warnings
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+from flownb.files.guards import may_hold_guard, unguarded
 from flownb.files.reading.counting import count_lines
-from flownb.files.reading.csv_header import take_header, unique_names
+from flownb.files.reading.csv_doubts import Doubts
+from flownb.files.reading.csv_header import (
+    HEADER_OF_NUMBERS,
+    given_types,
+    take_header,
+    unique_names,
+)
 from flownb.files.reading.csv_records import Builder, builder
 from flownb.files.reading.csv_rows import Row, careful_rows, next_block, split_block
 from flownb.files.reading.csv_survey import Survey
-from flownb.files.reading.csv_types import EMPTY, Column, decimal_mark
-from flownb.files.reading.errors import Damage, ReadWarning, nearest
+from flownb.files.reading.csv_types import EMPTY, TEXT, WIDE, Column, decimal_mark, is_mark
+from flownb.files.reading.errors import Damage
 from flownb.files.reading.parser import Chunks, Parser
 
 _SURVEY_SHARE = 0.25  # of the progress shown
@@ -21,7 +28,7 @@ class CsvParser(Parser):
     usual_separator = ","
     _building = False
 
-    def prepare(self) -> tuple[Any, ...]:
+    def survey(self) -> None:
         options = self.content.options
         self.content.rewindable()
         self._header = header = take_header(self.feed, options, self.usual_separator)
@@ -39,18 +46,20 @@ class CsvParser(Parser):
 
         decimal = options.decimal or decimal_mark(columns, header.dialect.separator)
         marks = [decimal or column.own_mark() for column in columns]
+        self.columns = list(zip(columns, marks, strict=True))
+        self.remarks = list(filter(None, map(Column.doubt, columns, marks)))
+        if header.looks_like_data:
+            self.remarks.append(HEADER_OF_NUMBERS.format(list(header.names[:6])))
+
+    def prepare(self) -> tuple[Any, ...]:
+        header = self._header
+        columns, marks = [column for column, _ in self.columns], [mark for _, mark in self.columns]
         # A separator at the end of each line makes a column with no name and no values.
         self._kept = {
             position: (column.name, column.converter(marks[position]))
             for position, column in enumerate(columns)
             if header.names[position] or column.seen.keys() - {EMPTY}
         }
-        self._doubts = list(filter(None, map(Column.doubt, columns, marks)))
-        if header.looks_like_data:
-            self._doubts.append(
-                f"its header {list(header.names[:6])} holds numbers. If the file has no header, "
-                "name its columns with columns=[...]; if this is the header, give skip=0."
-            )
         self.content.rewind()
         self._building = True
         types = tuple((columns[at].name, columns[at].type(marks[at])) for at in self._kept)
@@ -58,18 +67,30 @@ class CsvParser(Parser):
 
     def chunks(self) -> Chunks:
         feed, dialect, width = self.feed, self._header.dialect, len(self._header.names)
-        for doubt in self._doubts:
-            warnings.warn(f"{self.content.source.name}, {doubt}", ReadWarning, stacklevel=1)
+        for remark in self.remarks:
+            self.warn(remark)
         feed.take(feed.peek(self._top[0]), self._top[1] - 1)
-        build = builder(width, self._kept)
+        options, build_plain = self.content.options, builder(width, self._kept)
+        doubts = Doubts(options, dialect, width, self.warn)
+
+        def build_unguarded(rows: Iterable[list[str]]) -> list[dict[str, Any]]:
+            return build_plain([unguarded(c) if "'" in c else c for c in row] for row in rows)
+
         while data := next_block(feed):
+            has_guards = options.guards is not False and b"'" in data and may_hold_guard(data)
+            build, lines = build_unguarded if has_guards else build_plain, count_lines(data)
             try:
                 rows = split_block(data, dialect)
                 records = build(rows if width > 1 else _checked(rows))
             except Exception:  # from a row's shape or a user's function: find which row, and why
-                yield from self._one_by_one(data, build)
+                records = None
+            is_row_per_line = len(records or ()) == lines + (data[-1] not in b"\r\n")
+            if records is None or doubts.may_be_in(data, is_row_per_line=is_row_per_line):
+                # A row may go on past the block, and have a guard there.
+                build = build_plain if options.guards is False else build_unguarded
+                yield from self._one_by_one(data, build, doubts)
             else:
-                feed.take(data, count_lines(data))
+                feed.take(data, lines)
                 if records:
                     yield records
 
@@ -88,19 +109,9 @@ class CsvParser(Parser):
 
     def _new_columns(self) -> list[Column]:
         options = self.content.options
-        names, types = unique_names(self._header.names), options.types
-        given = types if isinstance(types, Mapping) else dict.fromkeys(names, types)
-        if names and (unknown := given.keys() - set(names)):
-            name = min(unknown, key=str)
-            raise Damage(
-                f"types= names {name!r}, but the columns are {names[:30]}."
-                + nearest(str(name), names)
-            )
-        missing = frozenset(options.missing or ())
-        return [
-            Column(name, given.get(name) if written or given is types else None, missing)
-            for name, written in zip(names, self._header.names, strict=True)
-        ]
+        names, missing = unique_names(self._header.names), frozenset(options.missing or ())
+        given = given_types(names, self._header.names, options.types)
+        return [Column(name, given[name], missing) for name in names]
 
     def _fit(self, row: Row) -> Row:
         """The row with one cell for each column, or with the problem that it has not."""
@@ -117,13 +128,15 @@ class CsvParser(Parser):
         return row._replace(
             problem=f"the header has {width} cells and this row has {len(cells)}. {mend}. "
             "If every row fails, give separator=, or skip= for lines above the header."
+            + self._header.dialect.advice_on(row.raw)
         )
 
-    def _one_by_one(self, data: bytes, build: Builder) -> Chunks:
+    def _one_by_one(self, data: bytes, build: Builder, doubts: Doubts) -> Chunks:
         feed = self.feed
         good: list[Any] = []
         try:
             for row in careful_rows(feed, data, self._header.dialect, len(self._header.names)):
+                doubts.look_at(row, feed)
                 record = self._record(row, build) if row.cells else []
                 if isinstance(record, list):
                     good += record
@@ -167,6 +180,31 @@ class CsvParser(Parser):
 
 class TsvParser(CsvParser):
     usual_separator = "\t"
+
+
+def agree_on_types(parsers: Sequence[CsvParser]) -> None:
+    """Give the columns of one name, in surveyed files, the type that holds the cells of all."""
+    alike: dict[str, list[tuple[CsvParser, Column, str]]] = defaultdict(list)
+    for parser in parsers:
+        for column, mark in parser.columns:
+            if column.has_values:
+                alike[column.name].append((parser, column, column.type(mark)))
+    for name, found in alike.items():
+        if len(types := {kind for _, _, kind in found}) == 1:
+            continue
+        is_wide = any(column.seen.keys() & {WIDE, "very long integer"} for _, column, _ in found)
+        agreed = "float" if types == {"int", "float"} and not is_wide else TEXT
+        for _, column, _ in found:
+            column.agreed_type = agreed
+        if agreed == TEXT:
+            cause, column, _ = next((each for each in found if each[2] == TEXT), found[-1])
+            marks = [word.strip() for word in column.words if is_mark(word)]
+            found[0][0].remarks.append(
+                f"column {name!r} is read as text in every file, because of its cells in "
+                f"{cause.content.source.name}. "
+                + f"If they mean no value, give missing={marks}. " * bool(marks)
+                + f"To choose its type, give types={{{name!r}: str}} or a function."
+            )
 
 
 def _checked(rows: Iterable[list[str]]) -> list[list[str]]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from flownb.files.reading.csv_converters import converter_for, is_number_type
+from flownb.files.reading.csv_converters import GROUP_SPACES, converter_for, is_number_type
 from flownb.files.reading.errors import MAX_DIGITS, Damage
 from flownb.files.reading.options import Converter
 
@@ -12,6 +12,7 @@ _WHOLE = r"(?:[1-9][0-9]*+|0)"
 _LEAD = r"-?[1-9][0-9]{0,2}"
 _EXPONENT = r"(?:[eE][-+]?[0-9]{1,3})?"
 _NOT_GROUP = rf"(?!{_LEAD}[.,][0-9]{{3}}(?![0-9eE]))"
+_SPACED = rf"{_LEAD}(?:(?:{'|'.join(GROUP_SPACES)})[0-9]{{3}})+"
 _SAFE_IN_FLOAT = 2**53
 _LONG_RUN = 100  # lines of numbers, after which any text is a surprise
 
@@ -26,6 +27,9 @@ SPELLINGS = {
     "grouped by points": rf"{_LEAD}\.[0-9]{{3}}(?:\.[0-9]{{3}})+",
     "grouped, with point": rf"{_LEAD}(?:,[0-9]{{3}})+\.[0-9]++",
     "grouped, with comma": rf"{_LEAD}(?:\.[0-9]{{3}})+,[0-9]++",
+    "spaced": _SPACED,
+    "spaced, with point": rf"{_SPACED}\.[0-9]++",
+    "spaced, with comma": rf"{_SPACED},[0-9]++",
     "exponent": rf"-?{_WHOLE}[eE][-+][0-9]{{1,3}}",
     "number or code": rf"-?{_WHOLE}[eE][0-9]{{1,2}}",
     "not finite": "NaN|nan|-?(?:[Ii]nf|Infinity)",
@@ -34,12 +38,21 @@ SPELLINGS = {
     "boolean": "true|false|True|False|TRUE|FALSE",
 }
 TEXT, EMPTY, MISSING, PADDED, WIDE = "text", "empty", "missing", "padded", "too wide for a float"
+WORD = "word"  # text that may stand for a missing number, so that the search for numbers goes on
+
+_MOST_WORDS, _MOST_UNKNOWN_WORDS = 24, 3
+_is_word = re.compile(r'(?!# )[^\d",;|\t\r\n\\]{1,24}').fullmatch
+is_mark = re.compile(
+    r"(?i)\s*(?:n\.?/?a\.?|n\.?d\.?|<na>|null|nil|none|nat|missing|unknown|\\N|#[A-Z/0]+[!?]?"
+    r"|[-.?*\u2013\u2014]{1,3})\s*"
+).fullmatch
 
 _NAMES = list(SPELLINGS)
 _SPELLING = re.compile("|".join(f"({pattern})" for pattern in SPELLINGS.values()))
 _INTEGERS = {"integer", "long integer", "very long integer", WIDE}
-_POINTED = {"point", "grouped, with point", "grouped by commas"}
-_COMMAED = {"comma", "grouped, with comma", "grouped by points"}
+_TOO_WIDE = {"very long integer", WIDE}
+_POINTED = {"point", "grouped, with point", "grouped by commas", "spaced, with point", "spaced"}
+_COMMAED = {"comma", "grouped, with comma", "grouped by points", "spaced, with comma"}
 _EITHER = {"point or thousands", "comma or thousands"}
 _WITH_COMMA = {name for name in SPELLINGS if "comma" in name} | {"grouped, with point"}
 _NEARLY_NUMBER = re.compile(r"[^\w[]{0,3}\d++(?:[.,'\s]\d{3})*(?:[.,]\d++)?\W{0,3}")
@@ -50,12 +63,12 @@ _CONVERTERS: dict[str, Converter] = {"int": int, "float": float, "bool": bool, T
 # For each decimal mark: the spellings of whole numbers with thousands, and of fractions.
 _NUMBERS = {
     ".": (
-        {"comma or thousands", "grouped by commas"},
-        {"point", "point or thousands", "grouped, with point", "exponent"},
+        {"comma or thousands", "grouped by commas", "spaced"},
+        {"point", "point or thousands", "grouped, with point", "spaced, with point", "exponent"},
     ),
     ",": (
-        {"point or thousands", "grouped by points"},
-        {"comma", "comma or thousands", "grouped, with comma", "exponent"},
+        {"point or thousands", "grouped by points", "spaced"},
+        {"comma", "comma or thousands", "grouped, with comma", "spaced, with comma", "exponent"},
     ),
     None: (set[str](), {"point", "point or thousands", "exponent"}),
 }
@@ -74,7 +87,19 @@ class Column:
         self.given = given
         self.missing = missing
         self.seen: dict[str, Example] = {}
+        self.words: list[str] = []
         self.mostly_numbers = False
+        self.agreed_type: str | None = None  # with the other files that are read with this one
+
+    @property
+    def has_numbers(self) -> bool:
+        return bool(
+            self.seen.keys() & SPELLINGS.keys() - {"boolean", "not finite", "number or code"}
+        )
+
+    @property
+    def has_values(self) -> bool:
+        return bool(self.seen.keys() - {EMPTY, MISSING, PADDED})
 
     @property
     def is_settled(self) -> bool:
@@ -96,11 +121,22 @@ class Column:
                     self.seen.setdefault(WIDE, Example(line, cell))
                 if text != cell:
                     self.seen.setdefault(PADDED, Example(line, cell))
+            elif self._takes_as_word(cell):
+                spelling = WORD
             else:
                 self._become_text(Example(line, cell), cells)
                 return
             if spelling not in self.seen:
                 self.seen[spelling] = Example(line, cell)
+
+    def _takes_as_word(self, cell: str) -> bool:
+        if cell not in self.words:
+            unknown = sum(not is_mark(word) for word in self.words)
+            fits = is_mark(cell) or (unknown < _MOST_UNKNOWN_WORDS and _is_word(cell))
+            if not fits or len(self.words) == _MOST_WORDS:
+                return False
+            self.words.append(cell)
+        return True
 
     def pattern(self, without: str = "") -> str:
         """Matches cells like those seen, which would teach nothing, unless they hold `without`."""
@@ -108,6 +144,7 @@ class Column:
             name: pattern
             for name, pattern in SPELLINGS.items()
             if name in self.seen and not (without == "," and name in _WITH_COMMA)
+            if not (without and without in GROUP_SPACES and name.startswith("spaced"))
         }
         for spelling, mark in (("point", r"\."), ("comma", ",")):
             if spelling in known:  # this column's mark is settled, and the plain test is faster
@@ -120,13 +157,15 @@ class Column:
         if MISSING in self.seen:
             plain = (text for text in self.missing if re.fullmatch(r"[\w/#!?.-]+", text))
             choices += (re.escape(text) for text in plain if not without or without not in text)
+        choices += (re.escape(word) for word in self.words if not without or without not in word)
         if EMPTY in self.seen:
             choices.append("")
         pad = " *+" if PADDED in self.seen and without != " " else ""
         return f"{pad}(?:{'|'.join(choices or ['(?!)'])}){pad}"
 
     def _become_text(self, example: Example, cells: Sequence[str]) -> None:
-        filled = [cell for cell in cells if cell.strip() and cell not in self.missing]
+        marks = {*self.missing, *filter(is_mark, self.words)}
+        filled = [cell for cell in cells if cell.strip() and cell not in marks]
         numbers = sum(bool(_NEARLY_NUMBER.fullmatch(cell)) for cell in filled)
         had_numbers = bool(self.seen.keys() & (SPELLINGS.keys() - {"boolean"}))
         self.mostly_numbers = not any(map(_CODE.fullmatch, filled)) and (
@@ -136,13 +175,18 @@ class Column:
 
     def own_mark(self) -> str | None:
         """The decimal mark, if a cell such as 1,234.5 has shown it beyond doubt."""
-        point, comma = "grouped, with point" in self.seen, "grouped, with comma" in self.seen
+        point, comma = (
+            f"grouped, with {mark}" in self.seen or f"spaced, with {mark}" in self.seen
+            for mark in ("point", "comma")
+        )
         return None if point == comma else "." if point else ","
 
     def type(self, decimal: str | None) -> str:
         """One of "given", "text", "bool", "int" and "float"."""
         if self.given is not None:
             return "given"
+        if self.agreed_type is not None:
+            return self.agreed_type
         spellings = self.seen.keys() - {EMPTY, MISSING, PADDED}
         grouped, fractions = _NUMBERS[decimal]
         if spellings == {"boolean"}:
@@ -167,11 +211,19 @@ class Column:
                 if re.search(r"\d\W*$", word) and "#" not in word
                 else (f" If that means no value, give missing=[{word!r}].")
             )
+            if word.startswith("# "):
+                mend = ' If that line is a comment, give comment="#".'
+        elif WORD in self.seen:
+            cause = WORD if self.has_numbers else ""
+            mend = f" If that means no value, give missing={[w.strip() for w in self.words]}."
         else:
             grouped, fractions = _NUMBERS[decimal]
             foreign = (_POINTED | _COMMAED | _EITHER) - grouped - fractions
             cause = next((spelling for spelling in self.seen if spelling in foreign), "")
             mend = ' For numbers give the decimal mark, decimal="," or decimal=".".'
+            if not cause and self.seen.keys() & fractions and self.seen.keys() & _TOO_WIDE:
+                cause = min(self.seen.keys() & _TOO_WIDE)
+                mend = " A float would lose its digits, which a Decimal keeps."
         if not cause:
             return None
         line, text = self.seen[cause]
@@ -198,13 +250,13 @@ def decimal_mark(columns: Iterable[Column], separator: str) -> str | None:
     seen = {
         spelling: (column.name, example)
         for column in columns
-        if not column.is_settled
+        if not column.is_settled and (column.given or WORD not in column.seen)
         for spelling, example in column.seen.items()
         if not (spelling in _EITHER and spelling.split()[0] in column.seen)
     }
     # Points or commas in groups alone prove nothing: 192.168.100.200 is no number.
-    point = bool(seen.keys() & {"point", "grouped, with point"})
-    comma = bool(seen.keys() & {"comma", "grouped, with comma"})
+    point = bool(seen.keys() & {"point", "grouped, with point", "spaced, with point"})
+    comma = bool(seen.keys() & {"comma", "grouped, with comma", "spaced, with comma"})
     if point != comma:
         return "." if point else ","
     if ambiguous := seen.keys() & _EITHER:

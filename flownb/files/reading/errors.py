@@ -14,6 +14,10 @@ WRONG_ENCODING = (
     "its bytes are not valid in the encoding used (UTF-8 unless given). Save the file as UTF-8, "
     'or name its encoding, such as encoding="cp1252" for a file from Windows.'
 )
+EMPTY_ROW = (
+    'rows with no values are passed over. If they are records, give empty_rows="keep"; '
+    'if not, empty_rows="skip".'
+)
 
 
 class ReadError(ValueError):

@@ -17,16 +17,23 @@ At = str | int | Sequence[str | int]
 _FORMATS_OF_OPTION = {
     "at": ("json",),
     "encoding": ("json", "jsonl", "csv", "tsv"),
+    "sheet": ("xlsx",),
+    **dict.fromkeys(("separator", "comment", "escape", "quotes", "guards"), ("csv", "tsv")),
     **dict.fromkeys(
-        ("types", "separator", "decimal", "skip", "columns", "missing"), ("csv", "tsv")
+        ("types", "decimal", "skip", "columns", "missing", "empty_rows"), ("csv", "tsv", "xlsx")
     ),
 }
+_ALWAYS_IN_KEYS = 9  # the later fields count only when given, so that adding one changes no key
 # What to do in place of the keywords that pandas and the csv module take.
 _HABITS = {
     **dict.fromkeys(("sep", "delimiter"), "Write separator=."),
     **dict.fromkeys(("dtype", "converters", "parse_dates"), "Write types={column: function}."),
     **dict.fromkeys(("names", "fieldnames"), "Write columns=."),
     "header": "Write skip= for lines above the header, or columns= if there is none.",
+    "sheet_name": "Write sheet=.",
+    "escapechar": "Write escape=.",
+    **dict.fromkeys(("quoting", "quotechar"), "Write quotes=False if a quote is ordinary text."),
+    "skip_blank_lines": 'Write empty_rows="keep" or empty_rows="skip".',
     "skiprows": "Write skip=.",
     "na_values": "Write missing=.",
     "thousands": "Write decimal=; the other mark may then group thousands.",
@@ -51,6 +58,12 @@ class Options:
     skip: int | None = None
     columns: tuple[str, ...] | None = None
     missing: tuple[str, ...] | None = None
+    sheet: str | int | None = None
+    comment: str | None = None
+    escape: str | None = None
+    quotes: bool | None = None
+    guards: bool | None = None
+    empty_rows: str | None = None
 
     def __post_init__(self) -> None:
         if self.encoding is not None:
@@ -72,6 +85,21 @@ class Options:
             raise ValueError(f'decimal= takes "." or ",", not {self.decimal!r}.')
         if self.skip is not None and (not isinstance(self.skip, int) or self.skip < 0):
             raise ValueError(f"skip= takes the number of lines to pass over, not {self.skip!r}.")
+        if not isinstance(self.sheet, str | None) and (
+            type(self.sheet) is not int or self.sheet < 0
+        ):
+            raise ValueError(f"sheet= takes a name, or a position from 0, not {self.sheet!r}.")
+        if self.comment is not None and not (
+            isinstance(self.comment, str) and self.comment.isprintable() and '"' not in self.comment
+        ):
+            raise ValueError(f'comment= takes a mark, such as "#", not {self.comment!r}.')
+        if self.escape not in (None, "\\") or (self.escape and self.escape == mark):
+            raise ValueError(f'escape= takes a backslash, "\\\\", not {self.escape!r}.')
+        for name in ("quotes", "guards"):
+            if not isinstance(value := getattr(self, name), bool | None):
+                raise ValueError(f"{name}= takes True or False, not {value!r}.")
+        if self.empty_rows not in (None, "keep", "skip"):
+            raise ValueError(f'empty_rows= takes "keep" or "skip", not {self.empty_rows!r}.')
         if self.types is not None:
             given = self.types.values() if isinstance(self.types, Mapping) else [self.types]
             for converter in given:
@@ -94,11 +122,11 @@ class Options:
 
     def plain(self) -> tuple[Any, ...]:
         """The options as builtin values, equal when they read a file alike."""
-        return tuple(
-            _digest(value) if field.name == "types" and value is not None else value
-            for field in fields(self)
-            for value in [getattr(self, field.name)]
-        )
+        given = {field.name: getattr(self, field.name) for field in fields(self)}
+        if self.types is not None:
+            given["types"] = _digest(self.types)
+        later = [pair for pair in [*given.items()][_ALWAYS_IN_KEYS:] if pair[1] is not None]
+        return (*[*given.values()][:_ALWAYS_IN_KEYS], *later)
 
 
 def no_such_option(name: str) -> TypeError:

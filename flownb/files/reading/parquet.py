@@ -7,6 +7,7 @@ from typing import Any
 import xxhash
 
 from flownb.files.reading.errors import Damage
+from flownb.files.reading.parquet_pandas import PandasNotes
 from flownb.files.reading.parser import Chunks, Parser
 from flownb.files.reading.sources import BLOCK
 
@@ -39,10 +40,23 @@ class ParquetParser(Parser):
         except _FAULTS as error:
             raise _damage(error) from error
         self.total = self._file.metadata.num_rows
+        schema = self._file.schema_arrow
+        self.narrow_columns = {
+            field.name: f"float{field.type.bit_width}"
+            for field in schema
+            if field.type in (pyarrow.float32(), pyarrow.float16())
+        }
+        self._pandas = PandasNotes((schema.metadata or {}).get(b"pandas"), schema.names, self.total)
+        self.declared_types = self._pandas.types
         return (checksum.intdigest(),)
 
     def chunks(self) -> Chunks:
-        metadata = self._file.metadata
+        metadata, start = self._file.metadata, 0
+        if name := self._pandas.lost_index:
+            self.warn(
+                f"pandas has not stored the index {name!r} of these rows. Write the table again, "
+                "after reset_index()."
+            )
         try:
             for number in range(metadata.num_row_groups):
                 group = metadata.row_group(number)
@@ -53,9 +67,19 @@ class ParquetParser(Parser):
                     if self.content.closed:
                         raise Damage("it was closed while being read.")
                     if batch.num_rows:
-                        yield batch.to_pylist()
+                        yield self._with_index(batch, start).to_pylist()
+                        start += batch.num_rows
         except _FAULTS as error:
             raise _damage(error) from error
+
+    def _with_index(self, batch: Any, start: int) -> Any:
+        if unnamed := self._pandas.unnamed_indexes:
+            batch = batch.select([name for name in batch.schema.names if name not in unnamed])
+        for name, labels in self._pandas.ranges.items():
+            column = pyarrow.array(labels[start : start + batch.num_rows], pyarrow.int64())
+            names = [*batch.schema.names, name]  # last, where pandas puts an index that it stores
+            batch = pyarrow.record_batch([*batch.columns, column], names=names)
+        return batch
 
     def fraction(self, records: int) -> float | None:
         return records / self.total if self.total else None

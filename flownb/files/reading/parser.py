@@ -1,18 +1,22 @@
 """What each format's back end offers."""
 
+import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from flownb.files.reading.content import Content
-from flownb.files.reading.errors import Damage
+from flownb.files.reading.errors import Damage, ReadWarning
 from flownb.files.reading.feed import Feed
+from flownb.files.reading.options import Converter
 
 Chunks = Iterator[list[Any] | Damage]
 
 
 class Parser(ABC):
     total: int | None = None
+    narrow_columns: Mapping[str, str] = {}
+    declared_types: Mapping[str, Converter] = {}  # of fields that are in its folder's name
 
     def __init__(self, content: Content) -> None:
         self.content = content
@@ -20,6 +24,12 @@ class Parser(ABC):
     @property
     def feed(self) -> Feed:
         return self.content.feed
+
+    def warn(self, doubt: str) -> None:
+        warnings.warn(f"{self.content.source.name}, {doubt}", ReadWarning, stacklevel=1)
+
+    def survey(self) -> None:  # noqa: B027
+        """Look through the file for what must be agreed with those that are read with it."""
 
     def prepare(self) -> tuple[Any, ...]:
         """Learn what must be known before the first record, and return it as builtin values."""

@@ -1,29 +1,18 @@
 """`read`, and the lazy records it gives."""
 
 import os
-from collections.abc import Generator, Iterable, Iterator, Mapping
-from contextlib import suppress
-from importlib import import_module
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
-from typing import Any, Never, Self
+from pathlib import Path
+from typing import Any, Never
 
-from flownb.files.reading.content import Content
-from flownb.files.reading.errors import BadRecord, Damage
-from flownb.files.reading.feed import Stretch
+from flownb.files.outputs import is_result, is_same_file, mark_as_result, untagged
+from flownb.files.reading.errors import BadRecord, Damage, ReadError
+from flownb.files.reading.listing import FileSet
 from flownb.files.reading.options import At, Options, Types, keys_of, no_such_option, texts_of
-from flownb.files.reading.parser import Parser
-from flownb.files.reading.sources import BLOCK, MemorySource, PathSource, Source
+from flownb.files.reading.passes import FileReading, Reading, Stamp
+from flownb.files.reading.sources import MemorySource, PathSource, Source
 from flownb.files.reading.streams import ResponseSource, StreamSource
-
-Stamp = dict[str, Any]
-
-_PARSERS = {
-    "json": ("json_array", "JsonArrayParser"),
-    "jsonl": ("json_lines", "JsonLinesParser"),
-    "csv": ("csv_table", "CsvParser"),
-    "tsv": ("csv_table", "TsvParser"),
-    "parquet": ("parquet", "ParquetParser"),
-}
 
 
 def read(
@@ -38,18 +27,28 @@ def read(
     skip: int | None = None,
     columns: Iterable[str] | None = None,
     missing: Iterable[str] | None = None,
+    sheet: str | int | None = None,
+    comment: str | None = None,
+    escape: str | None = None,
+    quotes: bool | None = None,
+    guards: bool | None = None,
+    empty_rows: str | None = None,
     **unknown: Never,
 ) -> "Records":
-    """The records of a path, bytes, an open file or an HTTP response. Nothing is read yet.
+    """The records of a path, a glob, a folder, bytes, an open file or an HTTP response.
 
-    `format` is "json", "jsonl", "csv", "tsv" or "parquet"; left out, the name or content tells.
+    Nothing is read yet. `format` is "json", "jsonl", "csv", "tsv", "parquet" or "xlsx"; left out,
+    the name or content tells. `sheet` is a workbook's, by its name or its position from 0.
     Gzip is recognised. `at="a.b"` names a nested JSON array. Text is UTF-8 unless `encoding`
     or else a byte order mark says otherwise.
 
     For CSV: `types` maps columns to a type or a function of the text, or is one for them all;
     `separator` and `decimal` are the marks between cells and in numbers; `skip` counts the lines
     above the header; `columns` names those of a file with no header; `missing` lists the texts
-    that, like an empty cell, mean None.
+    that, like an empty cell, mean None; `empty_rows` is "keep" or "skip". All but `separator` are
+    for workbooks too. `comment` starts the lines to pass over; `escape` is a backslash, if one
+    protects the next character; `quotes=False` makes a quote ordinary text; `guards=False` leaves
+    on the apostrophe that `write` puts before a formula.
     """
     if unknown:
         raise no_such_option(next(iter(unknown)))
@@ -63,6 +62,12 @@ def read(
         skip,
         texts_of(columns),
         texts_of(missing),
+        sheet,
+        comment,
+        escape,
+        quotes,
+        guards,
+        empty_rows,
     )
     if not isinstance(source, Source):
         source = _source_of(source, str_is_path=True)
@@ -93,7 +98,8 @@ def _source_of(source: object, *, str_is_path: bool) -> Source:
 class Records:
     """The records of a source, read afresh by each loop over them. A bad one raises ReadError."""
 
-    def __init__(self, source: Source, options: Options) -> None:
+    def __init__(self, source: Source, options: Options, targets: Sequence[Path] = ()) -> None:
+        self._targets = targets
         self._source = source
         self._options = options
 
@@ -108,11 +114,41 @@ class Records:
     def rereadable(self) -> bool:
         return self._source.rereadable
 
-    def open(self) -> "Reading":
-        return Reading(self._source, self._options)
+    def open(self) -> Reading:
+        if (files := self._file_set()) is None:
+            return FileReading(self._source, self._options)
+        from flownb.files.reading.several_files import SeveralFiles
+
+        return SeveralFiles(self._source.name, files, self._options, self._targets)
+
+    def without_results(self, targets: Sequence[Path]) -> "Records":
+        """For a flow that writes `targets`: what it adds to a folder is not read from there."""
+        if files := self._file_set():
+            for target in map(untagged, targets):
+                if not target.exists() and files.would_hold(target):
+                    mark_as_result(target)
+        return Records(self._source, self._options, targets)
+
+    def sources_among(self, targets: Sequence[Path]) -> list[Path]:
+        """Those of `targets` that a flow which writes them would also read."""
+        if files := self._file_set():
+            paths = [p for p in files.listing().files if not any(is_result(p, t) for t in targets)]
+        else:
+            paths = [self._source.path] if isinstance(self._source, PathSource) else []
+        return [t for t in targets if t.exists() and any(is_same_file(t, path) for path in paths)]
+
+    @property
+    def has_several_files(self) -> bool:
+        return self._file_set() is not None
+
+    def _file_set(self) -> FileSet | None:
+        return FileSet.at(self._source.path) if isinstance(self._source, PathSource) else None
 
     def identity(self) -> tuple[Any, ...]:
         """Builtin values: the options, with a file's path, size and time or a digest of bytes."""
+        if files := self._file_set():
+            each = tuple(PathSource(path).identity() for path in files.listing().files)
+            return ("files", str(files.root), each, self._options.plain())
         return (*self._source.identity(), self._options.plain())
 
     def continues(self, stamp: Stamp) -> bool:
@@ -122,14 +158,14 @@ class Records:
         """
         if stamp["options"] != self._options.plain():
             return False
-        if not stamp["stretches"]:
+        if not (stamp.get("stretches") or stamp.get("files")):
             return True
         if not self.rereadable:
             return False
         try:
             with self.open() as reading:
-                return reading._matches(stamp)
-        except (Damage, OSError):
+                return reading.matches(stamp)
+        except (Damage, ReadError, OSError):
             return False
 
     def _good_chunks(self) -> Iterator[list[Any]]:
@@ -138,107 +174,3 @@ class Records:
                 if isinstance(chunk, BadRecord):
                     raise chunk.error
                 yield chunk
-
-
-class Reading:
-    """One pass over a source. `fraction`, `total`, `stamp` and `close` suit any thread."""
-
-    def __init__(self, source: Source, options: Options) -> None:
-        self._content = Content(source, options)
-        self._signature = source.signature()
-        self._parser: Parser | None = None
-        self._shape: tuple[Any, ...] = ()
-        self._count = 0
-        self._handed_out: tuple[int, Stretch] | None = None
-        self._chunks = self._read()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def chunks(self) -> Iterator[list[Any] | BadRecord]:
-        """Lists of consecutive records, none empty, and a BadRecord for each that is unreadable.
-
-        Damage that cannot be stepped over raises ReadError, after every record before it.
-        """
-        return self._chunks
-
-    @property
-    def fraction(self) -> float | None:
-        """How much has been read, from 0 to 1. None if the size is not known."""
-        if self._parser is None:
-            return 0.0 if self._content.size else None
-        return self._parser.fraction(self._count)
-
-    @property
-    def total(self) -> int | None:
-        """The number of records, bad ones too. CSV and Parquet know it by their first chunk."""
-        return None if self._parser is None else self._parser.total
-
-    def stamp(self) -> Stamp:
-        """Builtin values that describe the chunks handed out so far, for `Records.continues`."""
-        stretches = []
-        if (handed_out := self._handed_out) is not None:
-            earlier, last = handed_out
-            stretches = [*self._content.feed.stretches[:earlier], last]
-        return {
-            "options": self._content.options.plain(),
-            "signature": self._signature,
-            "shape": self._shape,
-            "stretches": stretches,
-        }
-
-    def close(self) -> None:
-        """End the pass. A file that the caller opened stays open."""
-        self._content.closed = True
-        with suppress(ValueError):  # another thread is reading: it stops at its next block
-            self._chunks.close()
-            self._content.release()
-
-    def _start(self) -> Parser:
-        format = self._content.start()
-        module, name = _PARSERS[format]
-        parser: Parser = getattr(import_module(f"{__package__}.{module}"), name)(self._content)
-        self._parser = parser
-        self._shape = (format, *parser.prepare())
-        return parser
-
-    def _read(self) -> Generator[list[Any] | BadRecord]:
-        name = self._content.source.name
-        try:
-            parser = self._start()
-            for chunk in parser.chunks():
-                if isinstance(chunk, Damage):
-                    error = chunk.as_error(name, self._count)
-                    self._count += 1
-                    yield BadRecord(error, chunk.raw.decode(errors="replace").rstrip("\r\n"))
-                else:
-                    self._count += len(chunk)
-                    self._handed_out = len(parser.feed.stretches), parser.feed.stretch()
-                    yield chunk
-        except Damage as damage:
-            raise damage.as_error(name, self._count) from damage.__cause__
-        finally:
-            self._content.release()
-
-    def _matches(self, stamp: Stamp) -> bool:
-        if self._signature is not None and self._signature == stamp["signature"]:
-            return True
-        parser = self._start()
-        if self._shape != stamp["shape"]:
-            return False
-        feed, data = parser.feed, b""
-        for number, stretch in enumerate(stamp["stretches"]):
-            if number:
-                if not (mended := parser.next_record()):
-                    return False
-                feed.step_over(mended, 0)
-            left = stretch[0]
-            while left and (data := feed.peek(min(left, BLOCK))):
-                feed.take(data, 0)
-                left -= len(data)
-            if feed.stretch() != stretch:
-                return False
-        return parser.ends_record(data[-1:])

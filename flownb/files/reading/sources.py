@@ -80,7 +80,7 @@ class PathSource(Source):
 
     @property
     def rereadable(self) -> bool:
-        return self.path.is_file() or not self.path.exists()
+        return self.path.is_file() or self.path.is_dir() or not self.path.exists()
 
     def signature(self) -> tuple[int, ...] | None:
         status = self._status()
@@ -95,12 +95,9 @@ class PathSource(Source):
         with suppress(FileNotFoundError):
             return self.path.stat()
         hint = ""
-        if "*" in self.name:
-            hint = " read() takes one file. For several, loop over their paths."
-        else:
-            with suppress(OSError):
-                beside = islice(self.path.parent.iterdir(), _NAMES_COMPARED)
-                hint = nearest(self.path.name, (path.name for path in beside))
+        with suppress(OSError):
+            beside = islice(self.path.parent.iterdir(), _NAMES_COMPARED)
+            hint = nearest(self.path.name, (path.name for path in beside))
         raise FileNotFoundError(f"there is no file {self.path}.{hint}")
 
 

@@ -57,7 +57,7 @@ class BlockStore:
 
     def __init__(self, folder: Path) -> None:
         self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
-        self._end = 0
+        self._end = self._reserved = 0
         self.close = weakref.finalize(self, self._file.close)
 
     def add(self, entries: Entries, age: int) -> Block:
@@ -67,13 +67,23 @@ class BlockStore:
         for prefix, _ in forgets:
             bounds += prefix, (*prefix, math.inf)
         keys, body = _pack((positions, forgets)), _pack(records)
-        offset = self._file.seek(self._end)
-        for part in (keys, body):
+        offset = self._end
+        self._write(offset, keys, body)
+        self._end = offset + len(keys) + len(body)
+        return Block(min(bounds), max(bounds), age, self, offset, len(keys), len(body))
+
+    def reserve(self, size: int) -> None:
+        """Take up room for the next block now, to learn at once whether the disk has it."""
+        start = max(self._end, self._reserved)
+        self._write(start, bytes(max(0, self._end + size - start)))
+        self._reserved = max(start, self._end + size)
+
+    def _write(self, offset: int, *parts: bytes) -> None:
+        self._file.seek(offset)
+        for part in parts:
             rest = memoryview(part)
             while rest:
                 rest = rest[self._file.write(rest) :]
-        self._end = offset + len(keys) + len(body)
-        return Block(min(bounds), max(bounds), age, self, offset, len(keys), len(body))
 
     def read(self, offset: int, size: int) -> bytes:
         self._file.seek(offset)

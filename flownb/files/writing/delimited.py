@@ -3,13 +3,14 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from itertools import chain, groupby
 from typing import IO
 
 import msgspec
 
+from flownb.files.guards import guarded
 from flownb.files.writing.batches import Batches, rows_at_once
 from flownb.files.writing.encoding import encode_json
 from flownb.files.writing.values import VALUE_COLUMN, to_plain
@@ -20,10 +21,6 @@ _decode_text = msgspec.json.Decoder(str).decode
 _decode_texts = msgspec.json.Decoder(list[str | None]).decode
 _WRAPPED = b'{"%b":%%b}' % VALUE_COLUMN.encode()
 
-# A sign, plain or full-width, starts a formula. A negative number and a lone dash do not.
-_is_formula = re.compile(
-    r"[\t\r]|(?!-(?:(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?)?\Z)\s*[=+\-@\uff1d\uff0b\uff0d\uff20]"
-).match
 _may_hold_formula = re.compile(rb'"[^\w,"]').search  # in JSON: text that starts with a symbol
 
 
@@ -33,7 +30,7 @@ def encode_storable(record: object) -> bytes:
     return encode_json(record)
 
 
-def write_delimited(batches: Batches, file: IO[bytes], *, delimiter: str) -> None:
+def write_delimited(batches: Batches, file: IO[bytes], *, delimiter: str, guards: bool) -> None:
     """Write a header of every field, in order of first appearance, and a row for each record."""
 
     def write_rows(rows: Iterable[Sequence[str | None]]) -> None:
@@ -54,11 +51,12 @@ def write_delimited(batches: Batches, file: IO[bytes], *, delimiter: str) -> Non
         return
     header = list(names) or [VALUE_COLUMN]
     step = rows_at_once(len(header))
-    write_rows([list(map(_as_text, header))])
+    as_cell = guarded if guards else str
+    write_rows([list(map(as_cell, header))])
     for batch in batches():
         for start in range(0, len(batch), step):
             rows = _rows(batch[start : start + step])
-            columns = [_cells([row.get(name, b"null") for row in rows]) for name in header]
+            columns = [_cells([row.get(name, b"null") for row in rows], as_cell) for name in header]
             write_rows(zip(*columns, strict=True))
 
 
@@ -67,7 +65,9 @@ def _rows(batch: list[bytes]) -> list[dict[str, msgspec.Raw]]:
     return _decode_rows(b"[%b]" % b",".join(objects))
 
 
-def _cells(values: list[msgspec.Raw | bytes]) -> Sequence[str | None]:
+def _cells(
+    values: list[msgspec.Raw | bytes], as_cell: Callable[[str], str]
+) -> Sequence[str | None]:
     """The cells of a column. One of numbers alone, or of harmless text alone, is done at once."""
     joined = b",".join(values)
     if not any(mark in joined for mark in b'"[{'):
@@ -75,15 +75,11 @@ def _cells(values: list[msgspec.Raw | bytes]) -> Sequence[str | None]:
     if not _may_hold_formula(joined):
         with suppress(msgspec.ValidationError):
             return _decode_texts(b"[%b]" % joined)
-    return list(map(_cell, values))
+    return [_cell(value, as_cell) for value in values]
 
 
-def _cell(value: msgspec.Raw | bytes) -> str:
+def _cell(value: msgspec.Raw | bytes, as_cell: Callable[[str], str]) -> str:
     text = str(value, "utf-8")
     if text[0] == '"':
-        return _as_text(_decode_text(value))
+        return as_cell(_decode_text(value))
     return "" if text == "null" else text
-
-
-def _as_text(text: str) -> str:
-    return f"'{text}" if _is_formula(text) else text

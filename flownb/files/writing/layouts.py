@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 from typing import IO, NamedTuple
 
 from flownb.files.writing.batches import Batches
@@ -16,7 +17,15 @@ class Layout(NamedTuple):
     narrow: Callable[[list[bytes], Mapping[str, str]], list[bytes]] = narrow_json
 
 
-def layout_for(format: str) -> Layout:
+def layout_for(format: str, path: Path, sheet: str | None, guards: bool) -> Layout:
+    if sheet is not None and format != "xlsx":
+        raise ValueError(f"sheet= is for xlsx files, and {path.name} is {format}. Leave it out.")
+    if format == "xlsx":
+        from flownb.files.writing.typed import narrow_typed
+        from flownb.files.writing.workbook import Workbook
+
+        book = Workbook(path, sheet)
+        return Layout(book.encode, book.encode, book.write, narrow_typed)
     if format == "json":
         return Layout(encode_common, encode_json, _write_array)
     if format == "jsonl":
@@ -35,7 +44,8 @@ def layout_for(format: str) -> Layout:
     from flownb.files.writing.delimited import encode_storable, write_delimited
 
     delimiter = "\t" if format == "tsv" else ","
-    return Layout(encode_common, encode_storable, partial(write_delimited, delimiter=delimiter))
+    write = partial(write_delimited, delimiter=delimiter, guards=guards)
+    return Layout(encode_common, encode_storable, write)
 
 
 def array_separator(written: int) -> bytes:

@@ -6,6 +6,8 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
 from operator import lt
+from pathlib import Path
+from time import monotonic
 from typing import Any
 
 from flownb.files.formats import FORMATS, format_of
@@ -20,7 +22,9 @@ from flownb.files.writing.blocks import (
 )
 from flownb.files.writing.layouts import layout_for
 from flownb.files.writing.merging import entries_in_order, records_in_order, untangle
-from flownb.files.writing.target import Target
+from flownb.files.writing.target import CannotStore, Target
+
+_SECONDS_BETWEEN_TRIES = 0.5
 
 
 class OrderedFile:
@@ -30,16 +34,27 @@ class OrderedFile:
     folder can be written to. All methods are safe across threads.
     """
 
-    def __init__(self, path: str | os.PathLike[str], format: str | None = None) -> None:
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        format: str | None = None,
+        *,
+        sheet: str | None = None,
+        guards: bool = True,
+    ) -> None:
         self._target = Target(path)
-        name = self._target.path.name
+        self.path, name = self._target.path, self._target.path.name
         chosen, self._gzipped = format_of(name, format)
         if chosen is None:
             raise ValueError(
                 f"Cannot tell the format of {name!r} from its name. End the name in "
                 f'.{", .".join(FORMATS)}, or name the format, as in format="jsonl".'
             )
-        self._encode, self._encode_rare, self._write, self._narrow = layout_for(chosen)
+        if chosen == "xlsx" and self._gzipped:
+            raise ValueError(f"A workbook is compressed already. Take the .gz off {name!r}.")
+        self.form = chosen, self._gzipped, sheet, guards
+        layout = layout_for(chosen, self.path, sheet, guards)
+        self._encode, self._encode_rare, self._write, self._narrow = layout
         self._narrow_columns: dict[str, str] = {}
         self._store = self._target.new_store()
         self._blocks: list[Block] = []
@@ -49,20 +64,26 @@ class OrderedFile:
         self._log: list[Any] = []
         self._log_bytes: float = 0
         self._log_has_forgets = False
+        # The disk is tried when the log passes `_next_try`: often while records come slowly.
+        self._next_try = self._stride = 0.0
+        self._last_try = monotonic()
         self._lock = threading.RLock()
 
     def put(self, position: Position, record: object) -> None:
-        """Encode `record` now, in place of any earlier one at `position`, or raise."""
+        """Encode `record` now, in place of any earlier one at `position`, or raise.
+
+        After CannotStore the record has been taken all the same.
+        """
         try:
             encoded = self._encode(record)
         except Exception:
             encoded = b""
         if not encoded:
             encoded = self._encode_rare(record)
-        if self._log_bytes > BLOCK_BYTES:
-            self._make_room()
         self._log += position, encoded
         self._log_bytes += len(encoded) + ENTRY_BYTES
+        if self._log_bytes > self._next_try:
+            self._try_disk()
 
     def narrow(self, columns: Mapping[str, str]) -> None:
         """Name the top-level fields that came from "float32" or "float16" columns.
@@ -106,6 +127,26 @@ class OrderedFile:
 
         If it fails or is interrupted, an older file is as it was and it can be called again.
         """
+        return self._publish_to(self._target)
+
+    def publish_partial(self, aside: Path) -> tuple[Path, int]:
+        """`publish`, but to `aside` if the file would lose a record. Gives where and how many."""
+        from flownb.files.writing.superseding import holds_all_of
+
+        if not self.path.exists():
+            return self.path, self.publish()
+        count = self._publish_to(Target(aside), like=self._target)
+        if not holds_all_of(aside, self.path, self.form[0]):
+            return aside, count
+        self._target.replace_with(aside)
+        return self.path, count
+
+    def is_empty(self) -> bool:
+        with self._lock, closing(self._target.new_store()) as scratch:
+            self._spill()
+            return not any(records_in_order(untangle(self._blocks, scratch)))
+
+    def _publish_to(self, target: Target, like: Target | None = None) -> int:
         with self._lock:
             self._spill()
             with closing(self._target.new_store()) as scratch:
@@ -119,7 +160,7 @@ class OrderedFile:
                         count += len(batch)
                         yield self._narrow(batch, narrow) if narrow else batch
 
-                with self._target.replacing(gzipped=self._gzipped) as file:
+                with target.replacing(gzipped=self._gzipped, like=like) as file:
                     self._write(batches, file)
             return count
 
@@ -130,6 +171,19 @@ class OrderedFile:
             self._blocks.clear()
             self._log.clear()
             self._log_bytes = math.inf  # sends the next put to the check in _spill
+
+    def _try_disk(self) -> None:
+        with self._lock:
+            try:
+                self._make_room()
+                if self._stride < BLOCK_BYTES:
+                    self._store.reserve(int(self._log_bytes))
+            except OSError as error:
+                self._next_try = self._stride = 0
+                raise CannotStore(error.errno, error.strerror, str(self.path.parent)) from None
+            is_quick = (now := monotonic()) - self._last_try < _SECONDS_BETWEEN_TRIES
+            self._stride = min(2 * self._stride + ENTRY_BYTES, BLOCK_BYTES) if is_quick else 0
+            self._next_try, self._last_try = min(self._log_bytes + self._stride, BLOCK_BYTES), now
 
     def _make_room(self) -> None:
         with self._lock:

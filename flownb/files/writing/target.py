@@ -13,6 +13,16 @@ from flownb.files.writing.blocks import BlockStore
 _GZIP_LEVEL = 6  # the gzip command's own; Python's 9 is far slower for little gain
 
 
+class CannotStore(OSError):
+    """The disk takes no more. The records so far are kept, in memory where need be."""
+
+    def __str__(self) -> str:
+        return (
+            f"nothing more can be written in {self.filename} ({self.strerror}). "
+            "Free some space there, or mend the disk"
+        )
+
+
 class Target:
     """A path, fixed against later changes of the working folder."""
 
@@ -37,10 +47,13 @@ class Target:
             raise type(error)(self._refusal(problem)) from None
 
     @contextmanager
-    def replacing(self, *, gzipped: bool) -> Iterator[IO[bytes]]:
-        """Give a file that takes the target's place if the block succeeds, and else vanishes."""
+    def replacing(self, *, gzipped: bool, like: "Target | None" = None) -> Iterator[IO[bytes]]:
+        """Give a file that takes the target's place if the block succeeds, and else vanishes.
+
+        It gets the permissions of the file that it replaces, or of the one that it is `like`.
+        """
         real = Path(os.path.realpath(self.path))
-        older = self._older()
+        older = (like or self)._older()
         draft = real.with_name(f".flownb-{os.urandom(8).hex()}.tmp")
         mode = 0o600 if older else 0o666
         try:
@@ -58,6 +71,11 @@ class Target:
         except BaseException:
             draft.unlink(missing_ok=True)
             raise
+        _sync_folder(real.parent)
+
+    def replace_with(self, other: Path) -> None:
+        """Move a file of the same folder into the target's place."""
+        other.replace(real := Path(os.path.realpath(self.path)))
         _sync_folder(real.parent)
 
     def _older(self) -> os.stat_result | None:
