@@ -8,7 +8,7 @@ _PHONE = r"\+\(?[0-9][0-9 ().-]{5,}"
 # Text that only looks guarded is guarded as well, so that taking one apostrophe off is exact.
 _needs_guard = re.compile(rf"'*+(?:[\t\r]|(?!(?:{_NEGATIVE_OR_DASH}|{_PHONE})\Z)\s*{_SIGN})").match
 
-may_hold_guard = re.compile(rb"'[^\w,;\"]").search  # in UTF-8
+may_hold_guard = re.compile(rb"' *+[^\w ,;\"]").search  # in UTF-8
 
 
 def guarded(text: str) -> str:

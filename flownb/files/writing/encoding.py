@@ -10,21 +10,27 @@ import msgspec
 from flownb.files.writing.values import simplify, to_plain
 
 _encode = msgspec.json.Encoder(enc_hook=simplify, decimal_format="number").encode
-# To sort keys, msgspec insists that they are text. Nothing else finds that out as quickly.
-_require_text_keys = msgspec.json.Encoder(order="deterministic").encode
 _decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _BRACE = ord("{")
 
 
-def encode_common(value: Any) -> bytes:
+def _require_no_keys(value: Any) -> None:
+    if type(value).__module__ != "numpy" or value.dtype.hasobject:
+        raise TypeError("it may hold keys")
+
+
+# To sort keys, msgspec insists that they are text. Nothing else finds that out as quickly.
+_require_text_keys = msgspec.msgpack.Encoder(
+    enc_hook=_require_no_keys, order="deterministic"
+).encode
+
+
+def encode_common(value: object) -> bytes:
     """Right whenever it returns. After an error, `encode_json` has the answer or the reason."""
     encoded = _encode(value)
     try:
-        if not (last_object := encoded.rfind(_BRACE)) and type(value) is dict:
-            "".join(value)  # the same test, for a flat record
-        elif last_object >= 0:
-            _require_text_keys(value)
-    except TypeError:
+        _require_text_keys(value)
+    except (TypeError, OverflowError):
         if _encode(msgspec.json.decode(encoded)).count(b'":') != encoded.count(b'":'):
             raise ValueError("two keys are the same as text") from None
     return encoded
