@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 
 from flownb.engine import RunRecord
@@ -34,6 +35,10 @@ def trial_line(record: RunRecord) -> str | None:
                 workers *= graph.steps[loop].binding.component.parallel
             rate = graph.steps[name].binding.options.get("rate")
             more = times - 1
+            if size_of_batch := graph.steps[name].binding.options.get("batch"):
+                # A trial's batch is seldom full, and a fuller one takes little longer.
+                inputs = record.counts()[name].received * times
+                more = max(0.0, math.ceil(inputs / size_of_batch) / max(1, each.calls) - 1)
             seconds += max(
                 each.seconds * more / min(workers, whole), each.calls * more / rate if rate else 0
             )

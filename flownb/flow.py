@@ -8,6 +8,7 @@ import functools
 import numbers
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
@@ -24,16 +25,18 @@ from flownb.engine import (
 )
 from flownb.errors import DefinitionError, FlowError, say, suggest
 from flownb.graph.difference import difference
+from flownb.graph.model import Graph
 from flownb.history import History
 from flownb.run import Run, refusal
 from flownb.stores.folders import folder_of, script_of
 from flownb.text.document import Document
 
 if TYPE_CHECKING:
+    from flownb.stores.columns import AddedColumns
     from flownb.triggers import Server
 
 UNNAMED = "flow"
-_OF_A_RUN = {"status", "value", "outputs", "done", "items", "errors", "nodes", "usage"}
+_OF_A_RUN = {"status", "value", "outputs", "table", "done", "items", "errors", "nodes", "usage"}
 
 
 class Flow(Document):
@@ -154,7 +157,10 @@ class Flow(Document):
         except CannotResume as cause:
             raise refusal(self.name, cause, run) from None
         resumed.execution.run()
-        if (failure := resumed.record.failure) and isinstance(failure.error, MustGoBack):
+        failure = resumed.record.failure
+        if resumed.record.to_redo and resumed.status == "failed" and failure is None:
+            return self.go_on(resumed, force=True)
+        if failure and isinstance(failure.error, MustGoBack):
             return self.go_on(resumed, force=True)
         if resumed.record.was_refused:
             self.last, self.history.whole, self.history.aside = before
@@ -277,6 +283,7 @@ class Flow(Document):
             **how,
         )
         self.last = run = Run(self, execution.record, execution)
+        execution.record.own_columns = functools.partial(_own_columns, weakref.ref(run))
         self.history.note(run)
         return run
 
@@ -315,6 +322,11 @@ class Flow(Document):
         run.execution.run()
         return _outcome(run)
 
+    def added_columns(self, graph: Graph) -> AddedColumns:
+        from flownb.stores.columns import AddedColumns
+
+        return AddedColumns(None if self.name == UNNAMED else self.name, self.folder, graph)
+
     def twin(self) -> Self:
         """The same flow, with no run and no one watching."""
         twin = object.__new__(type(self))
@@ -343,6 +355,11 @@ class Flow(Document):
         if shell is not None and shell.user_ns.get(self.name) is self:
             return f"%flow resume {self.name}"
         return f"{self.name}.resume()"
+
+
+def _own_columns(running: weakref.ref[Run]) -> list[Any]:
+    run = running()
+    return run.flow.added_columns(run.graph).known() if run else []
 
 
 def _outcome(run: Run) -> Run:

@@ -32,6 +32,8 @@ from flownb.masking import mask_text
 if TYPE_CHECKING:
     import pandas as pd
 
+    from flownb.stores.columns import AddedColumns
+
 
 class Owner(Protocol):
     """A flow, as far as its runs go."""
@@ -41,6 +43,7 @@ class Owner(Protocol):
     def to_text(self) -> str: ...
     def resume(self, run: Run, *, force: bool = ...) -> Run: ...
     def resume_hint(self, run: Run) -> str: ...
+    def added_columns(self, graph: Graph) -> AddedColumns: ...
     def twin(self) -> Owner: ...
 
 
@@ -107,6 +110,16 @@ class Run:
         from flownb.tables.outputs import outputs_table
 
         return outputs_table(self.record, name)
+
+    def table(self) -> Any:
+        """Every row of the last outermost loop's source, with its results and its status beside it.
+
+        It is of pandas, Polars or Arrow, as the source is. Raises ValueError where results cannot
+        be paired with items, or the items were not kept.
+        """
+        from flownb.tables.beside import table_beside
+
+        return table_beside(self.record, self.flow.added_columns(self.graph).note)
 
     @property
     def done(self) -> pd.DataFrame:

@@ -36,6 +36,7 @@ OPTION_VALUES = {
     "rate": 20,
     "map": "{{$}}",
     "into": "label",
+    "batch": 2,
     "schema": dict,
     "keep": True,
     "executor": "process",

@@ -19,7 +19,6 @@ from flownb.engine import (
     Entry,
     Memory,
     Outcome,
-    Stop,
     describe_step,
     make_like,
     reads_of,
@@ -268,8 +267,8 @@ class Cache(Memory):
 
     # Misses
 
-    def lock(self, key: bytes, stop: Stop) -> bool:
-        return self._is_slow and self._results.turns.lock(key, stop.sleep)
+    def lock(self, key: bytes, sleep: Callable[[float], None]) -> bool:
+        return self._is_slow and self._results.turns.lock(key, sleep)
 
     def unlock(self, key: bytes) -> None:
         self._results.turns.unlock(key)

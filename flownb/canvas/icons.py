@@ -54,6 +54,7 @@ _BY_ROLE: dict[Role, tuple[str, Ink]] = {
 }
 _BY_CALLEE: dict[str, tuple[str, Ink]] = {
     "where": ("funnel", "teal"),
+    "unique": ("funnel", "teal"),
     "route": ("choice", "teal"),
     "drop": ("barred", "grey"),
     "map": ("braces", "blue"),

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from flownb.engine import LoopState, Snapshot
-from flownb.graph.model import END, Graph
+from flownb.graph.model import END, Graph, Step
 
 
 class Progress(NamedTuple):
@@ -27,7 +27,7 @@ def loops_counted_in(graph: Graph) -> dict[str, str | None]:
     waiting = [
         name
         for name, step in graph.steps.items()
-        if name in counted and step.role != "loop" and (step.splits or step.role == "holder")
+        if name in counted and step.role != "loop" and (step.splits or _regroups(step))
     ]
     while waiting:
         source = waiting.pop()
@@ -36,6 +36,10 @@ def loops_counted_in(graph: Graph) -> dict[str, str | None]:
                 regrouped.add(name)
                 waiting.append(name)
     return {name: None if name in regrouped else loop for name, loop in counted.items()}
+
+
+def _regroups(step: Step) -> bool:
+    return step.role == "holder" and step.callee.removeprefix("flownb.") != "unique"
 
 
 def progress(counted_in: Mapping[str, str | None], snapshot: Snapshot) -> dict[str, Progress]:

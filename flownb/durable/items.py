@@ -73,6 +73,9 @@ class StoredItems:
                 *("loop", record.path, record.name, record.parent),
                 *(owner.loop.record.path, owner.slot),
                 *(source.total, source.keeps_inputs, inputs, source.labels, record.context),
+                self._pickles.dumps_for_show((source.table, source.beyond, source.added))
+                if is_outermost
+                else None,
                 status=PENDING if is_outermost else None,
                 items=source.total,
             )
@@ -98,6 +101,13 @@ class StoredItems:
             self._next_tally = monotonic() + TALLY_SECONDS
             self._write_tallies()
 
+    def released(self, at: ItemRun) -> None:
+        with self._run.lock:
+            if at not in self._held or not _is_settled(at):
+                return
+            self._held.remove(at)
+        self.delivered(at)
+
     def _settled(self, at: ItemRun) -> None:
         mark = self._on_settled(at)
         self.open(at.loop)
@@ -107,7 +117,8 @@ class StoredItems:
         group = at.group
         outputs, indexes, ranks = group.outputs
         place = (at.loop.record.path, at.path, group.table.step, group.table.port, at.index)
-        self._write("group", *place, indexes, ranks, outputs, _kept_by(at))
+        items = sorted(group.items_at(len(at.loop.record.path)))
+        self._write("group", *place, indexes, ranks, outputs, _kept_by(at), items)
         for member in self._released_by(at):
             self._settled(member)
 

@@ -291,3 +291,7 @@ class RunJournal(Journal):
     def delivered(self, at: ItemRun) -> None:
         if not at.loop.stop.abandoned:
             self._guarded(self._attempt.items.delivered, at)
+
+    def released(self, at: ItemRun) -> None:
+        if not at.loop.stop.abandoned:
+            self._guarded(self._attempt.items.released, at)

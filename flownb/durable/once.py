@@ -20,7 +20,6 @@ from flownb.engine import (
     Once,
     Outcome,
     Permanent,
-    Stop,
     arguments_of,
     describe_step,
 )
@@ -99,8 +98,8 @@ class StoredOnce(Once):
             # With no registry, so that Python does not keep quiet in the next run.
             warnings.warn_explicit(text, OnceWarning, "flownb", 0)
 
-    def lock(self, key: Any, stop: Stop) -> bool:
-        return self._turns.lock(key, stop.sleep)
+    def lock(self, key: Any, sleep: Callable[[float], None]) -> bool:
+        return self._turns.lock(key, sleep)
 
     def unlock(self, key: Any) -> None:
         self._turns.unlock(key)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -19,6 +20,7 @@ from flownb.engine import (
     RunRecord,
     SourceFacts,
     Usage,
+    library_of,
 )
 from flownb.stores.database import Database
 from flownb.stores.pickling import Pickles, Unloadable
@@ -122,6 +124,7 @@ class Restorer:
         inputs: Any,
         labels: Any,
         context: Any,
+        whole_source: bytes | None = None,
     ) -> None:
         record = self._records[path] = LoopRecord(name, path, parent)
         source = record.source = SourceFacts()
@@ -131,6 +134,10 @@ class Restorer:
             keeps_inputs,
         )
         source.labels = labels if hasattr(labels, "take") else None
+        if whole_source is not None:
+            with contextlib.suppress(Unloadable):  # the rows still say what it held
+                table, source.beyond, source.added = self._pickles.loads(whole_source)
+                source.table = table if library_of(table) else None
         record.status, record.outputs, record.context = bytearray(), [], context
         record.inputs = list(inputs or ())
         _grow(record, total or 0)
@@ -192,15 +199,18 @@ class Restorer:
         ranks: list[Path] | None,
         outputs: list[Any],
         kept: Any,
+        items: list[int] | None = None,
     ) -> None:
         record = self._records[host]
         _grow(record, max(indexes or [index]) + 1)
         if not record.groups:  # the tables do not ask which step sent one
-            record.groups = (GroupTable(step, port, 0, []),)
+            record.groups = (GroupTable(step, port, 0, [host]),)
         table = record.groups[0]
         if (host, path) in self._groups:  # a wire's retry has sent it again
             self._groups[host, path].remove()
-        group = self._groups[host, path] = Group(table, table.add([]))
+        if items is None:  # an older journal has only the first, and a batch may have more
+            items = [index, index + 1][: 1 + (self._run.graph.steps[step].role == "holder")]
+        group = self._groups[host, path] = Group(table, table.add(items))
         table.paths[group.number] = path
         table.finish(group.number, Outputs(outputs, indexes, ranks))
         if kept:

@@ -170,10 +170,12 @@ class StoredStep(Memory):
                 f"a durable run cannot tell this input from another ({error}). Send plain data, "
                 "and give the step a connection or the like as an argument."
             ) from None
-        arrived = mark.arrived if self._validates else None
-        key = self._key(mark, arrived or before, ctx.visit)
-        ctx.visit = int.from_bytes(key)  # so that a changed input gets another `ctx.key`
-        return _Call(given, ctx, at, mark, key, self._attempt.is_first_use(key), before)
+        if ctx.in_journal is None:  # an input of a batch comes a second time, with the others
+            arrived = mark.arrived if self._validates else None
+            key = self._key(mark, arrived or before, ctx.visit)
+            ctx.visit = int.from_bytes(key)  # so that a changed input gets another `ctx.key`
+            ctx.in_journal = key, self._attempt.is_first_use(key)
+        return _Call(given, ctx, at, mark, *ctx.in_journal, before)
 
     def _key(self, mark: Mark, given: bytes, visit: int) -> bytes:
         if self._component is not None and self._component.settings is not self._settings:

@@ -42,7 +42,7 @@ from flownb.engine.define.binding import (
     RemoteBinding,
     refusal_of_option,
 )
-from flownb.engine.define.collector import Collector
+from flownb.engine.define.collector import Collector, Sieve
 from flownb.engine.define.component import (
     BuiltInSettings,
     Component,
@@ -79,7 +79,7 @@ from flownb.engine.plan.plan import CannotRefresh, Plans
 from flownb.engine.record.counts import Usage
 from flownb.engine.record.failure import Failed, Failure, RemoteTraceback, without_engine_frames
 from flownb.engine.record.following import Follower
-from flownb.engine.record.groups import Group, GroupOutputs, GroupTable, Outputs
+from flownb.engine.record.groups import UNPAIRED, Group, GroupOutputs, GroupTable, Outputs
 from flownb.engine.record.loops import Counts, Inside, LoopRecord, Names, SourceFacts
 from flownb.engine.record.results import is_output, output_scope
 from flownb.engine.record.run import Progress, RunRecord
@@ -90,6 +90,7 @@ from flownb.engine.record.status import (
     HELD,
     OK,
     OK_OTHER,
+    ONLY_OK,
     PENDING,
     STATUS_NAMES,
     Path,
@@ -98,10 +99,16 @@ from flownb.engine.run.advice import advice_on, advice_to_retry
 from flownb.engine.run.arrivals import Claim
 from flownb.engine.run.groups import GroupRun, Hold
 from flownb.engine.run.item import ItemRun, LoopRun, Send
-from flownb.engine.run.making import Making, changed_names, kept_from_before, seconds_at_stake
+from flownb.engine.run.making import (
+    Making,
+    changed_names,
+    kept_from_before,
+    leave_out_new_columns,
+    seconds_at_stake,
+)
 from flownb.engine.run.parallel import Locked, failed_last
 from flownb.engine.run.plugin import Journal, Plugin
-from flownb.engine.run.resume import MustGoBack, leave_out_new_columns
+from flownb.engine.run.resume import MustGoBack
 from flownb.engine.sources.base import Source, source_in
 from flownb.engine.sources.contents import Feed
 from flownb.engine.sources.matching import (
@@ -117,6 +124,14 @@ from flownb.engine.sources.stream import StreamSource
 from flownb.engine.values.copies import private_copy
 from flownb.engine.values.edits import make_like
 from flownb.engine.values.saved import Saved
+from flownb.engine.values.tables import (
+    ITEM_COLUMN,
+    STATUS_COLUMNS,
+    cells_of,
+    fields_in,
+    library_of,
+    names_of,
+)
 
 __all__ = [
     "COSTLY_SECONDS",
@@ -127,9 +142,11 @@ __all__ = [
     "FAILED",
     "GRACE_SECONDS",
     "HELD",
+    "ITEM_COLUMN",
     "NOTHING",
     "OK",
     "OK_OTHER",
+    "ONLY_OK",
     "OPTIONS",
     "OWN_COLUMNS",
     "PASSED_ON",
@@ -137,7 +154,9 @@ __all__ = [
     "PLACE",
     "RAISED",
     "RETURNED",
+    "STATUS_COLUMNS",
     "STATUS_NAMES",
+    "UNPAIRED",
     "Answer",
     "ArgumentError",
     "Binding",
@@ -204,6 +223,7 @@ __all__ = [
     "Sample",
     "Saved",
     "Send",
+    "Sieve",
     "Snapshot",
     "Source",
     "SourceFacts",
@@ -228,6 +248,7 @@ __all__ = [
     "build_call",
     "carrying",
     "causes",
+    "cells_of",
     "changed_names",
     "check_options",
     "count",
@@ -236,6 +257,7 @@ __all__ = [
     "describe_step",
     "digest_of_settings",
     "failed_last",
+    "fields_in",
     "fields_of",
     "function_or_template",
     "in_fiber",
@@ -244,10 +266,12 @@ __all__ = [
     "kept_from_before",
     "key_reader",
     "leave_out_new_columns",
+    "library_of",
     "make_like",
     "mark_of",
     "match",
     "meaning_of",
+    "names_of",
     "output_scope",
     "positive_number",
     "private_copy",

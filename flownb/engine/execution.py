@@ -57,7 +57,7 @@ class Execution:
         self._plugins, self._journal = plugins, journal
         self._ending = threading.Lock()
         record = self.record = RunRecord(plan.graph, message, limit, entry, plan.legs)
-        record.bare_steps = plan.bare_steps
+        record.bare_steps, record.only_adds_fields = plan.bare_steps, plan.only_adds_fields
         stop = self.stop = Stop()
         tools = Tools(stop, Workers(stop, event_loop), record.tally)
         run = self._run = RunState(record, tools, Memo(record))

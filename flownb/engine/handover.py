@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from flownb.engine.define.arguments import digest_of_settings
 from flownb.engine.define.binding import FunctionBinding
+from flownb.engine.define.collector import Sieve
 from flownb.engine.plan.plan import Plan
 from flownb.engine.record.run import Progress
 from flownb.engine.record.snapshot import Status
@@ -64,7 +65,10 @@ class Handover:
         """In the data among that step's arguments. A wire's settings are the run's own doing."""
         graph, name = self._record.graph, step.name
         old = graph.steps[name].binding
-        if step.role != "step" or (old is step.binding and name not in self._arguments):
+        is_sieve = isinstance(getattr(old, "component", None), Sieve)
+        if (step.role != "step" and not is_sieve) or (
+            old is step.binding and name not in self._arguments
+        ):
             return False
         if any(wire.target == name and wire.target_port == SETTINGS_PORT for wire in graph.wires):
             return False

@@ -63,7 +63,7 @@ def _find_fork(
     while frontier:
         name = scopes.order[-heapq.heappop(frontier)]
         step, is_beside = scopes.steps[name], scopes.of[name] == scopes.of[merge]
-        if is_beside and step.role == "holder":
+        if is_beside and step.holds_messages:
             holder = name
         if is_beside and step.role == "fork" and name not in closed:
             missing = [port for port in flowing_outputs(step) if port not in ports_used[name]]

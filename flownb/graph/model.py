@@ -86,6 +86,10 @@ class Step:
     def outputs(self) -> tuple[Port, ...]:
         return tuple(port for port in self.ports if port.direction == "out")
 
+    @property
+    def holds_messages(self) -> bool:
+        return self.role == "holder" or "batch" in getattr(self.binding, "options", ())
+
 
 @dataclass(frozen=True)
 class Wire:

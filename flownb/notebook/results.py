@@ -58,6 +58,7 @@ def _sections(run: Run, path: str) -> Iterator[Section]:
     if len(errors := run.errors):
         unneeded = ["exception", *([] if errors["parent"].any() else ["parent"])]
         unneeded += ["loop", "index"] if errors["loop"].isna().all() else []
+        unneeded += ["label"] if _labels_say_nothing(errors) else []
         yield _section("Errors", errors.drop(columns=unneeded), f"{path}.errors", index=False)
         failures = (
             failure for loop in run.record.root.walk() for failure, _ in loop.failures.values()
@@ -70,6 +71,13 @@ def _sections(run: Run, path: str) -> Iterator[Section]:
             yield _section("Kinds of error", summary, f"{path}.errors", index=False)
     if line := trial_line(run.record):
         yield "Trial", line.removeprefix("Trial: "), None
+
+
+def _labels_say_nothing(errors: DataFrame) -> bool:
+    rows = zip(errors["label"].tolist(), errors["parent"], errors["index"].tolist(), strict=True)
+    return bool(errors["loop"].isna().all()) or all(
+        repr(label) == repr((*parent, index)[0]) for label, parent, index in rows
+    )
 
 
 def _ends_in_plain_step(graph: Graph) -> bool:

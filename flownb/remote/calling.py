@@ -95,7 +95,7 @@ class Route:
         self.step, self.port, self.is_system = step.name, port, port.startswith("_")
         self.module = environment.wire_name(options["module"])
         self.timeout: float | None = None if self.is_system else options.get("timeout")
-        self._graph, self._once = graph, options.get("once")
+        self._graph, self._once = graph, None if "batch" in options else options.get("once")
         self._offered = getattr(binding, "offered_as", step.callee.rpartition(".")[2])
         node = self._offered if self._offered == step.name else f"{self._offered}-{step.name}"
         self._to = wire.address(prefix, self.module, node, port)

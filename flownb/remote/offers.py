@@ -29,7 +29,14 @@ from flownb.remote.wire import Hop, split_address
 
 MAX_NODES = 4096  # the least lately made is forgotten, unless it has been sent settings
 MAX_VARIANTS = 64
-_FLOW_WIDE = ("cache", "once", "rate", "map", "into")  # these need more than one worker can see
+_FLOW_WIDE = (
+    "cache",
+    "once",
+    "rate",
+    "map",
+    "into",
+    "batch",
+)  # these need more than one worker can see
 
 
 @dataclass(frozen=True)
@@ -177,7 +184,12 @@ class Offers:
 
     def _options(self, declared: Mapping[str, Any], hop: Hop) -> dict[str, Any]:
         """The step's default options, but for those that the sender has put round the hop."""
-        left_out = {"module", "keep", *hop.applied.split(","), *["once", "cache"] * hop.is_signal}
+        left_out = {
+            "module",
+            "keep",
+            *hop.applied.split(","),
+            *["once", "cache", "batch"] * hop.is_signal,
+        }
         options = {name: value for name, value in declared.items() if name not in left_out}
         name = next((name for name in _FLOW_WIDE if name in options), None)
         if name and not hop.is_signal:

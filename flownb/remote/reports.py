@@ -66,6 +66,7 @@ class Report(msgspec.Struct, omit_defaults=True):
     after: float | None = None
     meaning: Meaning = "try later"
     status: int | None = None
+    is_outage: bool = False
     attempts: int = 1
     title: str = ""  # of the model, for a validation error
     problems: list[tuple[str, list[str | int], str]] = []
@@ -95,7 +96,7 @@ def report_of(error: BaseException) -> Report:
         retryable,
         attempts=attempts,
     )
-    report.meaning, report.status, report.after = answer_in(error)
+    report.meaning, report.status, report.after, report.is_outage = answer_in(error)
     if isinstance(error, ValidationError) and error.error_count() <= MAX_PROBLEMS:
         report.title = error.title
         report.problems = [
@@ -141,10 +142,9 @@ def error_of(report: Report, message: Any = None, awaited: Iterable[type] = ()) 
     if report.retryable is not None and mark_of(error) != report.retryable:
         last.__cause__ = Retryable() if report.retryable else Permanent()
         last.__cause__.args = ("as marked by the worker",)
+    details = report.status, report.after, report.is_outage
     is_never = mark_of(error) is False and report.meaning == "try later"
-    return carrying(
-        error, Answer("never" if is_never else report.meaning, report.status, report.after)
-    )
+    return carrying(error, Answer("never" if is_never else report.meaning, *details))
 
 
 def _like(name: str, message: str, *bases: Any) -> Exception:

@@ -25,6 +25,7 @@ BUILT_IN_MODULES = {
     "fork": "flownb.steps.forking",
     "merge": "flownb.steps.forking",
     "batch": "flownb.steps.batch",
+    "unique": "flownb.steps.unique",
     "join": "flownb.steps.join",
     "map": "flownb.steps.mapping",
     "http_request": "flownb.steps.http_request",

@@ -7,8 +7,9 @@ from typing import Any, cast
 
 import pandas as pd
 
-from flownb.engine import LoopRecord, RunRecord, output_scope
+from flownb.engine import UNPAIRED, LoopRecord, RunRecord, output_scope
 from flownb.errors import suggest
+from flownb.tables.kinds import columns_as_models
 from flownb.tables.messages import table_of
 
 Placed = tuple[LoopRecord, Sequence[int], Sequence[Any]]
@@ -24,15 +25,24 @@ def outputs_table(record: RunRecord, name: str | None) -> pd.DataFrame:
 
 
 def _table(parts: Sequence[Placed]) -> pd.DataFrame:
-    indexes = []
-    for record, positions, _ in parts:
-        labels = record.source.labels
-        places = pd.Index(cast(Any, positions), dtype="int64")
-        indexes.append(places if labels is None else labels.take(places))
+    indexes = [_labels(record, positions) for record, positions, _ in parts]
+    table = parts[0][0].source.table if parts else None
+    models = {} if table is None else columns_as_models(table)
     if len(parts) == 1:
-        return table_of(parts[0][2], indexes[0])
+        return table_of(parts[0][2], indexes[0], models)
     messages = [message for *_, values in parts for message in values]
-    return table_of(messages, indexes[0].append(indexes[1:]) if indexes else None)
+    return table_of(messages, indexes[0].append(indexes[1:]) if indexes else None, models)
+
+
+def _labels(record: LoopRecord, positions: Sequence[int]) -> pd.Index[Any]:
+    """A result that several items have made together has a missing one."""
+    labels, places = record.source.labels, pd.Index(cast(Any, positions), dtype="int64")
+    if not record.groups or UNPAIRED not in positions:
+        return places if labels is None else labels.take(places)  # type: ignore[no-any-return]
+    labels = pd.RangeIndex(len(record.status)) if labels is None else labels
+    if labels.dtype.kind in "iub":
+        labels = pd.Index(pd.array(labels.to_numpy()), name=labels.name)
+    return labels.take(places, allow_fill=True, fill_value=float("nan"))  # type: ignore[no-any-return]
 
 
 def _of_port(record: RunRecord, name: str) -> pd.DataFrame:
@@ -70,11 +80,6 @@ def _kept(record: RunRecord, step: str, port: str) -> pd.DataFrame:
     scope = record.graph.scope_of_port(step, port)
     parts: list[Placed] = []
     for run in [record.root] if scope is None else record.runs_of(scope):
-        kept = [
-            (index, message)
-            for index, inside in run.ordered_insides()
-            for sender, sent_on, message in inside.kept
-            if sender == step and sent_on == port
-        ]
+        kept = run.kept(step, port)
         parts.append((run, [index for index, _ in kept], [message for _, message in kept]))
     return table_of(parts[0][2]) if scope is None else _table(parts)

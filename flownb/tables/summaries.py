@@ -13,13 +13,14 @@ from flownb.engine import (
     OK,
     OWN_COLUMNS,
     STATUS_NAMES,
+    UNPAIRED,
     GroupOutputs,
     LoopRecord,
     RunRecord,
     describe,
 )
 from flownb.masking import mask, mask_text
-from flownb.tables.messages import objects
+from flownb.tables.columns import column, objects
 
 _DONE = ("loop", "parent", "total", "ok", "dropped", "failed", "pending", "seconds")
 _ERRORS = ("loop", "parent", "index", "step", "type", "message", "attempts", "input", "exception")
@@ -36,6 +37,33 @@ def _loop_runs(run: RunRecord) -> list[LoopRecord]:
 def _as_they_are(values: Sequence[Any] | Any) -> pd.Series[Any]:
     held = values if isinstance(values, np.ndarray) else objects(values)
     return pd.Series(held, dtype=object, copy=False)
+
+
+class _Labels:
+    """An item's label is its row's, or else that of the row around it, or else its position."""
+
+    def __init__(self, run: RunRecord) -> None:
+        self._by_path = {record.path: record for record in run.root.walk()}
+
+    def of(self, record: LoopRecord, indexes: Any) -> Any:
+        """For an array of indexes."""
+        if record.name is None:
+            return np.full(len(indexes), None, dtype=object)
+        if record.source.labels is not None:
+            return record.source.labels.take(indexes).to_flat_index()
+        if not record.parent:
+            return indexes
+        path = record.path
+        ends = (end for end in reversed(range(1, len(path))) if path[:end] in self._by_path)
+        depth = next(ends, 0)
+        around = self._by_path[path[:depth]]
+        return self.of(around, np.full(len(indexes), path[depth]))
+
+
+def _in_one_column(labels: list[Any]) -> Any:
+    if len(labels) == 1:
+        return np.asarray(labels[0]) if type(labels[0]) is np.ndarray else labels[0].array
+    return column([label for each in labels for label in each.tolist()])
 
 
 def done_table(run: RunRecord) -> pd.DataFrame:
@@ -62,6 +90,11 @@ def usage_table(run: RunRecord) -> pd.DataFrame:
 
 
 def errors_table(run: RunRecord) -> pd.DataFrame:
+    failures = [
+        (record, sorted(at for at in list(record.failures.items()) if not at[1][0].from_inner_loop))
+        for record in (*_loop_runs(run), run.root)
+    ]
+    by_loop = [(record, [index for index, _ in own]) for record, own in failures]
     rows = [
         (
             record.name,
@@ -74,14 +107,16 @@ def errors_table(run: RunRecord) -> pd.DataFrame:
             mask(item if failure.shared and record.name else failure.input),
             failure.error,
         )
-        for record in (*_loop_runs(run), run.root)
-        for index, (failure, item) in sorted(record.failures.items())
-        if not failure.from_inner_loop
+        for record, own in failures
+        for index, (failure, item) in own
     ]
     table = pd.DataFrame([row[:7] for row in rows], columns=_ERRORS[:7])
     if rows and rows[-1][2] is None:
         table["index"] = _as_they_are([row[2] for row in rows])
         table["loop"] = _as_they_are([row[0] for row in rows])
+    labels = _Labels(run)
+    failed = [(record, np.array(indexes)) for record, indexes in by_loop if indexes]
+    table.insert(3, "label", _in_one_column([labels.of(*each) for each in failed]))
     table["input"] = _as_they_are([row[7] for row in rows])
     table["exception"] = _as_they_are([row[8] for row in rows])
     return table
@@ -107,11 +142,14 @@ def items_table(run: RunRecord) -> pd.DataFrame:
             )
     if any(step.callee.endswith("http_request") for step in run.graph.steps.values()):
         inputs = objects(list(map(mask, inputs)))  # an item may hold what is sent to sign in
-    owner = np.repeat(np.arange(len(runs)), sizes)
+    owner, labels = np.repeat(np.arange(len(runs)), sizes), _Labels(run)
     columns = {
         "loop": pd.array([record.name for record in runs], dtype="str").take(owner),
         "parent": _as_they_are(objects([record.parent for record in runs])[owner]),
         "index": np.arange(len(codes)) - starts[owner],
+        "label": _in_one_column(
+            [labels.of(record, np.arange(size)) for record, size in zip(runs, sizes, strict=True)]
+        ),
         "status": pd.array(STATUS_NAMES, dtype="str").take(codes.astype(np.intp)),
         "input": _as_they_are(inputs),
         "output": _as_they_are(outputs),
@@ -135,11 +173,13 @@ def _outputs(record: LoopRecord) -> Any:
 
 
 def _other_outputs(record: LoopRecord) -> dict[int, list[Any]]:
-    """The outputs of the items that were split, or went into a group."""
+    """The outputs of the items that were split, or have their own from a group."""
     found = {index: list(values) for index, values in record.several.items()}
     if record.groups:
         outputs = GroupOutputs(record.groups)
-        for index, value in zip(outputs.indexes(len(record.path)), outputs.values(), strict=True):
+        for index, value in zip(outputs.owners(len(record.path)), outputs.values(), strict=True):
+            if index == UNPAIRED:
+                continue
             if index not in found and record.status[index] == OK:
                 found[index] = [record.outputs[index]]
             found.setdefault(index, []).append(value)

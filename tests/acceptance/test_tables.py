@@ -39,20 +39,23 @@ def test_done(mixed):
 
 
 def test_items(mixed):
-    assert " ".join(mixed.items) == "loop parent index status input output error"
+    assert " ".join(mixed.items) == "loop parent index label status input output error"
     reason = "ValueError: invalid literal for int() with base 10: 'x'"
     assert mixed.items.to_numpy().tolist() == [
-        ["each", (), 0, "ok", "1", -1, None],
-        ["each", (), 1, "dropped", "", None, None],
-        ["each", (), 2, "failed", "x", None, reason],
-        ["each", (), 3, "ok", "4", -4, None],
+        ["each", (), 0, 0, "ok", "1", -1, None],
+        ["each", (), 1, 1, "dropped", "", None, None],
+        ["each", (), 2, 2, "failed", "x", None, reason],
+        ["each", (), 3, 3, "ok", "4", -4, None],
     ]
 
 
 def test_errors(mixed):
-    assert " ".join(mixed.errors) == "loop parent index step type message attempts input exception"
+    assert (
+        " ".join(mixed.errors)
+        == "loop parent index label step type message attempts input exception"
+    )
     ((*row, exception),) = mixed.errors.to_numpy().tolist()
-    assert row == ["each", (), 2, "int", "ValueError", str(exception), 2, "x"]
+    assert row == ["each", (), 2, 2, "int", "ValueError", str(exception), 2, "x"]
 
 
 def test_nodes(mixed):

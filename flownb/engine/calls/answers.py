@@ -35,6 +35,13 @@ class Answer(NamedTuple):
     meaning: Meaning = "try later"
     status: int | None = None
     after: float | None = None  # the seconds that it asks to be left alone for
+    is_outage: bool = False  # it has no status, and says nothing against what was sent
+
+    @property
+    def is_about_content(self) -> bool:
+        """Whether a call with other inputs may succeed."""
+        is_trouble = self.is_outage or (self.status or 0) >= 500
+        return not is_trouble and self.meaning not in ("slow down", "may not")
 
 
 def answer_in(error: BaseException) -> Answer:
@@ -66,10 +73,10 @@ def _answer_of(error: BaseException, after: float | None) -> Answer | None:
     if isinstance(error, Permanent | Stop):
         return Answer("never")
     if isinstance(error, Retryable) or (isinstance(error, FlowError) and error.retryable):
-        return Answer("slow down" if isinstance(error, Busy) else "try later")
+        return Answer("slow down" if isinstance(error, Busy) else "try later", is_outage=True)
     if (status := _status_of(error)) is None:
         is_of_the_network = any(_OF_THE_NETWORK.search(at.__name__) for at in type(error).__mro__)
-        return Answer() if is_of_the_network else None
+        return Answer(is_outage=True) if is_of_the_network else None
     reply = _attribute(error, "response")
     code = reply.get("Error", {}).get("Code") if isinstance(reply, dict) else None
     if status < 500 and _has_no_credit(error, code):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from time import perf_counter
 from typing import Any, Protocol, TypeVar
@@ -69,6 +69,7 @@ class Tools:
         "_own",
         "gates",
         "halted",
+        "hidden",
         "listener",
         "memories",
         "on_halt",
@@ -85,6 +86,7 @@ class Tools:
         self.memories: dict[tuple[str, str, str], Any] = {}  # by option, step and port
         self.listener: Callable[[str, int, Any, dict[str, Any]], None] | None = None
         self.gates: dict[Any, Any] = {}  # by step, or by step and service
+        self.hidden: dict[int, Sequence[Any]] = {}  # by step, the fields that it is not given
         self.halted: Halt | None = None
         self.on_halt: Callable[[], None] | None = None
         self.sent_place: set[int] = set()  # the steps whose module was told where their items are
@@ -129,6 +131,7 @@ class Context:
     own_counts: dict[str, float] | None = None  # for a call whose run is elsewhere
     downstream = 0.0  # the seconds that it has spent sending
     stand_ins: Mapping[int, Any] = {}  # the copies that this try works on, by their originals' ids
+    in_journal: tuple[bytes, bool] | None = None  # its key there, and if that is its first use
     place_was_sent = False  # to a module, whose step may have read any of it
 
     def __init__(self, at: Where, step: int, visit: int, outlet: Outlet, tools: Tools) -> None:
@@ -194,6 +197,10 @@ class Context:
         """Wait, until an interrupt at most. Among async steps this holds no thread."""
         if not 0 <= seconds < math.inf:
             raise ValueError(f"cannot wait for {seconds} seconds")
+        self.tools.stop.sleep(seconds)
+
+    def wait_for_others(self, seconds: float) -> None:
+        """While another call works on the same key."""
         self.tools.stop.sleep(seconds)
 
     def send(self, port: str, value: Any) -> Any:

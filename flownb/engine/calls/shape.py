@@ -56,6 +56,15 @@ def shape_of(function: Any) -> Shape:
     )
 
 
+def element_of(schema: Any) -> Any:
+    """What one of a batch's inputs, or results, is."""
+    inner = [part for part in typing.get_args(schema) if part is not type(None)]
+    if typing.get_origin(schema) is list:
+        return inner[0]
+    is_wrapped = typing.get_origin(schema) is typing.Annotated or len(inner) == 1
+    return element_of(inner[0]) if is_wrapped else schema
+
+
 def is_model(value: Any) -> bool:
     return isinstance(value, type) and issubclass(value, BaseModel)
 

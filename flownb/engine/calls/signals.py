@@ -67,6 +67,10 @@ class OutOfTries(Exception):
         self.attempts = attempts
 
 
+class SharedError(OutOfTries):
+    """Carries the error of a batch's call to each of its items but the first."""
+
+
 def causes(error: BaseException | None) -> Iterator[BaseException]:
     """*error*, then what it was raised from or while handling, and so on."""
     seen = set()

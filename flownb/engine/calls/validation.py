@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 import functools
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from types import NoneType, UnionType
 from typing import Any
 
 from pydantic import BaseModel, PydanticUserError, ValidationError
@@ -18,13 +21,17 @@ class Validator:
     check: Callable[[Any], Any]
 
     def __init__(self, schema: Any) -> None:
-        self.schema = schema
+        self.schema, check = schema, self._checker(schema)
+        names = tuple(dict.fromkeys(_names_that_allow_none(schema)))
+        self.check = _with_none_for_nan(check, names) if names else check
+
+    @staticmethod
+    def _checker(schema: Any) -> Callable[[Any], Any]:
         if isinstance(schema, type) and issubclass(schema, BaseModel):
             schema.model_rebuild(raise_errors=False)
             validate = schema.__pydantic_validator__.validate_python
             # pydantic would run an instance's "after" validators a second time.
-            self.check = lambda message: message if type(message) is schema else validate(message)
-            return
+            return lambda message: message if type(message) is schema else validate(message)
         from pydantic import ConfigDict, TypeAdapter
 
         if not callable(schema) and not hasattr(schema, "__args__"):
@@ -33,15 +40,51 @@ class Validator:
             adapter = TypeAdapter(schema)
         except PydanticUserError:  # a class of the user's, which is checked with isinstance
             adapter = TypeAdapter(schema, config=ConfigDict(arbitrary_types_allowed=True))
-        validate = self.check = adapter.validator.validate_python
+        validate = adapter.validator.validate_python
         element = typing.get_args(schema)[:1] if typing.get_origin(schema) is list else ()
         if element and isinstance(element[0], type) and issubclass(element[0], BaseModel):
             valid = set(element)
-            self.check = lambda message: (
+            return lambda message: (
                 message
                 if type(message) is list and valid.issuperset(map(type, message))
                 else validate(message)
             )
+        return validate
+
+
+def _names_that_allow_none(schema: Any) -> Iterator[str]:
+    """Of the fields of a model, a dataclass or a TypedDict, also in a list or a union."""
+    for inner in typing.get_args(schema):
+        yield from _names_that_allow_none(inner)
+    if not isinstance(schema, type):
+        return
+    if issubclass(schema, BaseModel):
+        for name, field in schema.model_fields.items():
+            if _allows_none(field.annotation):
+                alias = field.validation_alias
+                choices = getattr(alias, "choices", [alias])
+                yield from (name, *(each for each in choices if isinstance(each, str)))
+    elif dataclasses.is_dataclass(schema) or issubclass(schema, dict):
+        with contextlib.suppress(NameError):  # pydantic has ways of its own to find a name
+            hints = typing.get_type_hints(schema)
+            yield from (name for name, hint in hints.items() if _allows_none(hint))
+
+
+def _allows_none(hint: Any) -> bool:
+    return typing.get_origin(hint) in (typing.Union, UnionType) and NoneType in hint.__args__
+
+
+def _with_none_for_nan(check: Callable[[Any], Any], names: tuple[str, ...]) -> Callable[[Any], Any]:
+    def cleaned(message: Any) -> Any:
+        if type(message) is dict:
+            for name in names:
+                if isinstance(value := message.get(name), float) and value != value:
+                    message = {**message, name: None}
+        elif type(message) is list and message and type(message[0]) is dict:
+            return list(map(cleaned, message))
+        return message
+
+    return lambda message: check(cleaned(message))
 
 
 def describe(error: BaseException) -> str:

@@ -31,10 +31,15 @@ class Work:
     args: tuple[Any, ...] = ()
     kwargs: Mapping[str, Any] = field(default_factory=dict)
     core: Callable[..., Any] | None = None
+    gathers: bool = False  # what a generator yields is one list
 
     @property
     def may_emit(self) -> bool:
-        return self.shape.is_generator or self.shape.context_parameter is not None
+        return self._splits or self.shape.context_parameter is not None
+
+    @property
+    def _splits(self) -> bool:
+        return self.shape.is_generator and not self.gathers
 
     def call(self) -> Call:
         """The innermost call. A generator's values are sent through the context, one at a time."""
@@ -43,14 +48,14 @@ class Work:
         else:
             call = awaiting(self._of_message_and_context())
         if self.shape.is_generator:
-            call = splitting(call)
+            call = splitting(call) if self._splits else _gathering(call)
         if self.shape.context_parameter is not None:
             call = passing_failures_up(call)
         return call if self.core is None else _after_core(call, self.core)
 
     def plain(self) -> Callable[[Any], Any] | None:
         """The work as a function of the message alone, if that is all there is to it."""
-        return None if self.may_emit or self.core is not None else self._of_message()
+        return None if self.may_emit or self.gathers or self.core else self._of_message()
 
     def contextual(self) -> Call | None:
         """The work as a function of the message and a context, if that is all there is to it."""
@@ -142,6 +147,23 @@ def splitting(call: Call) -> Call:
         return NOTHING if ctx.sent else DROP
 
     return split
+
+
+def _gathering(call: Call) -> Call:
+    def gathered(message: Any, ctx: Context) -> Any:
+        parts = own = call(message, ctx)
+        if isinstance(parts, AsyncGeneratorType):
+            parts = _iterate_async(parts, ctx.tools.workers)
+        elif not isinstance(parts, Iterator):
+            return parts
+        distinct, results = Distinct(own), []
+        for part in parts:
+            results.append(part if type(part) in IMMUTABLE or part is DROP else distinct.of(part))
+            distinct.before_next()
+        distinct.at_the_end()
+        return results
+
+    return gathered
 
 
 def _iterate_async(source: Any, workers: Workers) -> Iterator[Any]:

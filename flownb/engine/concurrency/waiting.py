@@ -179,6 +179,12 @@ class Permits:
             self._give_up(turn)
             raise
 
+    def take_if_free(self) -> bool:
+        with self._lock:
+            is_free = self._free > 0
+            self._free -= is_free
+        return is_free
+
     def _give_up(self, turn: Promise) -> None:
         with self._lock:
             if turn in self._queue:

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from flownb.engine.calls.shape import Shape, is_model, shape_of
+from flownb.engine.calls.shape import Shape, element_of, is_model, shape_of
 from flownb.engine.define.component import Component, Structural, Transform, summary_of
 from flownb.engine.define.declare import Declaration, declaration_of
 from flownb.engine.options.rate import Pace
@@ -110,8 +110,11 @@ class FunctionBinding(Binding):
         self.schema = shape_of(declared.core).schema if declared.core else shape.schema
         self.description = summary_of(getattr(function, "__doc__", None))
         self.splits = shape.is_generator
-        accepts = self.options["schema"].schema if "schema" in self.options else self.schema
-        gives = None if "into" in self.options or shape.is_generator else shape.returns
+        accepts, gives = self.schema, None if shape.is_generator else shape.returns
+        if "batch" in options:
+            self.splits, accepts, gives = False, element_of(accepts), element_of(gives)
+        accepts = options["schema"].schema if "schema" in options else accepts
+        gives = None if "into" in options else gives
         outputs = {"out": gives, **declared.ports}
         self.ports = (
             Port.input(schema=accepts),
@@ -260,6 +263,8 @@ def refusal_of_option(kind: type[Component], option: str) -> str | None:
         return kind.refused_options[option]
     if option == "executor" and not issubclass(kind, Transform):
         return "only a function can be sent to an executor"
+    if option == "batch" and not issubclass(kind, Transform):
+        return "only a function can be called with a list"
     if issubclass(kind, Structural) and option not in ("map", "schema", "keep"):
         return "put it on the step that does the work"
     return None

@@ -11,6 +11,13 @@ from flownb.engine.define.component import Structural
 Ready = tuple[str, list[Any], list[Any]]
 
 
+class Sieve(Structural):
+    """Lets the first message of each key go on. A resume needs its keys, so the engine runs it."""
+
+    role = "holder"
+    key: Any = None
+
+
 class Collector(Structural):
     """A component that holds messages, and says which of them go on together.
 

@@ -93,6 +93,8 @@ def code_of(binding: Binding) -> Any:
 
 
 def reads_of(binding: Binding, describe: Describe) -> Reads:
+    if "batch" in binding.options:  # its function gets a list, and the context of no one item
+        return Reads(None, (), False)
     if isinstance(binding, FunctionBinding):
         return _of_function(binding.function, binding.shape, binding.core, describe)
     if not isinstance(binding, ComponentBinding):

@@ -11,7 +11,7 @@ from typing import Any
 
 from flownb.engine.calls.context import Call, Context
 from flownb.engine.calls.signals import DROP, NOTHING, Emit
-from flownb.engine.concurrency.waiting import Promise, Stop
+from flownb.engine.concurrency.waiting import Promise
 from flownb.engine.record.failure import Failed
 
 # How a call ended. These numbers, and the tuples below, are part of each store's format.
@@ -47,7 +47,7 @@ class Memory:
         """A copy of its own for each caller."""
         raise NotImplementedError
 
-    def lock(self, key: Any, stop: Stop) -> bool:
+    def lock(self, key: Any, sleep: Callable[[float], None]) -> bool:
         """Wait for other processes that work on *key*, and keep them from it. True if it did."""
         return False
 
@@ -93,7 +93,7 @@ def remembering(call: Call, memory_of: Callable[[Context], Memory], *, emits: bo
             try:
                 outcome = memory.find(key, asked)
                 if outcome is None and running is not None:
-                    is_locked = memory.lock(key, ctx.tools.stop)
+                    is_locked = memory.lock(key, ctx.wait_for_others)
                     outcome = memory.find(key, asked) if is_locked else None
                 if outcome is None:
                     return work(memory, key, asked, message, ctx)
@@ -150,6 +150,7 @@ def _wait_for_turn(
         if (memory, key) in upstream:
             raise RecursionError("a cycle brought the step a key that it is working on")
     while (waiters := running.setdefault(key, mine)) is not mine:
+        ctx.wait_for_others(0)
         waiters.append(ended := Promise())
         if running.get(key) is waiters:
             ctx.tools.stop.wait(ended, patient=True)

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
-
-from pydantic import BaseModel
 
 from flownb.engine.calls.context import Call, Context
 from flownb.engine.calls.readers import Reader
 from flownb.engine.calls.signals import DROP, NOTHING, Emit
+from flownb.engine.values.tables import fields_in
 
 CALLS_USERS_CODE = True
+EACH_FIELD = "*"
 
 
 def with_map(call: Call, reader: Reader) -> Call:
@@ -22,33 +22,61 @@ def with_schema(call: Call, check: Callable[[Any], Any]) -> Call:
     return lambda message, ctx: call(check(message), ctx)
 
 
+def without_hidden_fields(call: Call) -> Call:
+    def unaware(message: Any, ctx: Context) -> Any:
+        if (hidden := ctx.tools.hidden.get(ctx.step)) and type(message) is dict:
+            message = {name: value for name, value in message.items() if name not in hidden}
+        return call(message, ctx)
+
+    return unaware
+
+
 def with_into(call: Call, field: str, *, emits: bool) -> Call:
     def beside(message: Any, ctx: Context) -> Any:
-        row = row_for(field, message)
+        row, put = row_for(field, message), ctx.tools.tally.fields_put
         if not emits:
-            return put_into(row, field, call(message, ctx))
+            return put_into(row, field, call(message, ctx), put)
 
         def send(port: str, value: Any) -> Any:
-            return ctx.send(port, value if port == "_control" else {**row, field: value})
+            sent = value if port == "_control" else _with_result({**row}, field, value, put)
+            return ctx.send(port, sent)
 
-        return put_into(row, field, call(message, ctx.through(send)))
+        return put_into(row, field, call(message, ctx.through(send)), put)
 
     return beside
 
 
 def row_for(field: str, message: Any) -> dict[Any, Any]:
     """A copy of *message*, for the result to go into."""
-    if not isinstance(message, dict | Mapping | BaseModel):
+    if type(message) is dict:
+        return message.copy()
+    if (fields := fields_in(message)) is None:
         raise TypeError(
             f"into={field!r} adds a field to a dict, but a {type(message).__name__} arrived"
         )
-    return dict(message)
+    return dict(fields)
 
 
-def put_into(row: dict[Any, Any], field: str, result: Any) -> Any:
+def put_into(row: dict[Any, Any], field: str, result: Any, put: dict[Any, Any]) -> Any:
+    """*put* gains the names of the fields that it sets."""
     if type(result) is not Emit:
-        row[field] = result
-        return row
+        return _with_result(row, field, result, put)
     if result is DROP or result is NOTHING:
         return result
-    return Emit(result.port, {**row, field: result.value})
+    return Emit(result.port, _with_result({**row}, field, result.value, put))
+
+
+def _with_result(row: dict[Any, Any], field: str, result: Any, put: dict[Any, Any]) -> Any:
+    if field != EACH_FIELD:
+        row[field], put[field] = result, None
+        return row
+    if (fields := result if type(result) is dict else fields_in(result)) is None:
+        came = "None" if result is None else f"a {type(result).__name__}"
+        raise TypeError(
+            f'into="*" takes the fields of a dict or a model, but the step gave {came}. Return '
+            'one of those, or name a field for it, as in into="label"'
+        )
+    row.update(fields)
+    if not put.keys() >= fields.keys():
+        put.update(dict.fromkeys(fields))
+    return row

@@ -47,6 +47,12 @@ def _retry(value: Any) -> Retry:
     return value if isinstance(value, Retry) else Retry(value)
 
 
+def _size(value: Any) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or value < 1:
+        raise ValueError(f"needs a whole number of inputs, 1 or more, not {value!r}")
+    return int(value)
+
+
 def _name(value: Any) -> str:
     if not isinstance(value, str) or not value:
         raise ValueError(f"needs a name in quotes, not {value!r}")
@@ -108,8 +114,16 @@ _ROWS = (
     Option(
         "into",
         '"label"',
-        "Sends a copy of the arriving dict with the step's result in this field.",
+        'Sends a copy of the arriving dict with the step\'s result in this field. With `into="*"`, '
+        "each field of the result goes beside the dict's own.",
         _name,
+    ),
+    Option(
+        "batch",
+        "64",
+        "Calls the function with a list of up to that many inputs, and gives each item its own "
+        "result from the list that it returns.",
+        _size,
     ),
     Option("schema", "Order", "Validates the input against a type.", Validator),
     Option("keep", "True", "Keeps this step's messages for `run.outputs`.", _flag),

@@ -11,7 +11,7 @@ from typing import Any
 
 from flownb.engine.calls.context import Call, Context
 from flownb.engine.calls.readers import Reader
-from flownb.engine.calls.shape import Shape, shape_of
+from flownb.engine.calls.shape import Shape, element_of, shape_of
 from flownb.engine.calls.signals import DROP, NOTHING, Emit
 from flownb.engine.calls.validation import validator_for
 from flownb.engine.calls.work import Work, awaiting, passing_failures_up, splitting, unchanged
@@ -20,13 +20,15 @@ from flownb.engine.concurrency.waiting import Permits
 from flownb.engine.define.binding import Binding, ComponentBinding, FunctionBinding
 from flownb.engine.define.component import Component, Switch, Transform
 from flownb.engine.define.editing import reads_its_item, work_may_edit
+from flownb.engine.options.batch import for_halves, with_a_result_each
 from flownb.engine.options.clock import clocked, counted_from_afar
 from flownb.engine.options.once import Once
 from flownb.engine.options.rate import Pace, with_rate
 from flownb.engine.options.remember import Memory, remembering
 from flownb.engine.options.retry import with_retry
-from flownb.engine.options.shaping import with_into, with_map, with_schema
+from flownb.engine.options.shaping import with_into, with_map, with_schema, without_hidden_fields
 from flownb.engine.options.timeout import with_async_timeout, with_timeout
+from flownb.engine.options.together import from_its_batch
 from flownb.engine.options.undo import on_a_copy, undone_if_it_fails
 from flownb.graph.model import Step
 from flownb.identity.parameters import calls_something
@@ -65,6 +67,9 @@ class StepCall:
     is_bare: bool = False  # no option stands between a message and its one call
     elsewhere: Call | None = None  # on its executor
     prepare: Plain | None = None  # its `map` and its validation, if they need no context
+    # With `batch=`, `call` is only its `map` and its validation. These are the rest.
+    remembered: Call | None = None
+    whole_and_half: tuple[Call, Call] | None = None
 
 
 def is_async(binding: Binding) -> bool:
@@ -99,32 +104,38 @@ def build_call(
     options = step.binding.options
     own = OwnWork(placed, emits=True, may_block=False) if placed else _own_work(step, port)
     elsewhere = _on_its_executor(own, step)
-    undoes = undoes or "retry" in options
+    policy, is_batched = options.get("retry"), "batch" in options
+    undoes = undoes or policy is not None or is_batched
     call = one_try = _one_try(own, elsewhere, step, among_async, undoes=undoes)
-    if "retry" in options:
-        call = with_retry(
-            call,
-            options["retry"],
-            step.name,
-            getattr(getattr(step.binding, "component", None), "service_of", None),
-        )
+    if policy is not None:
+        service_of = getattr(getattr(step.binding, "component", None), "service_of", None)
+        call = with_retry(call, policy, step.name, service_of)
+    whole_and_half, schema, emits = None, own.schema, own.emits and not is_batched
+    if is_batched:
+        half = with_retry(one_try, for_halves(policy), step.name) if policy else one_try
+        whole_and_half, call, schema = (call, half), from_its_batch, element_of(schema)
     if "cache" in options:
-        call = remembering(call, _memory_of("cache", step, port), emits=own.emits)
+        call = remembering(call, _memory_of("cache", step, port), emits=emits)
     if "once" in options:
-        call = remembering(call, _memory_of("once", step, port), emits=own.emits)
+        call = remembering(call, _memory_of("once", step, port), emits=emits)
     checks = [options["schema"].check] if "schema" in options else []
-    checks += [validator_for(own.schema).check] if own.schema is not None else []
+    checks += [validator_for(schema).check] if schema is not None else []
     is_off_the_loop = among_async and own.may_block and not is_async(step.binding)
     is_undone = undoes and work_may_edit(step.binding)
     is_bare = options.keys() <= {"map", "schema", "keep"} and not (is_off_the_loop or is_undone)
     if remember is not None:
-        call = remember(call, own.emits)
+        call = remember(call, emits)
+    remembered = None if call is from_its_batch else call
+    if is_batched:
+        call = _as_it_is
     for check in reversed(checks):
         call = with_schema(call, check)
     if "map" in options:
         call = with_map(call, options["map"])
-    if "into" in options:
-        call = with_into(call, options["into"], emits=own.emits)
+    if options.keys() >= {"cache", "into"}:
+        call = without_hidden_fields(call)
+    if "into" in options and not is_batched:
+        call = with_into(call, options["into"], emits=emits)
     built = StepCall(
         call,
         own,
@@ -132,12 +143,18 @@ def build_call(
         is_bare=is_bare,
         elsewhere=elsewhere,
         prepare=_preparing(options, checks),
+        remembered=remembered,
+        whole_and_half=whole_and_half,
     )
     if is_bare and built.prepare is not None:
         plain = own.work.plain() if own.work else None
         built.plain = plain and _in_turn([built.prepare, plain])
         built.contextual = own.contextual if built.prepare is unchanged else None
     return built
+
+
+def _as_it_is(message: Any, ctx: Context) -> Any:
+    return message
 
 
 def _memory_of(option: str, step: Step, port: str) -> Callable[[Context], Memory]:
@@ -189,6 +206,8 @@ def _one_try(
     if elsewhere is not None and (blocks := options["executor"] == "process"):
         seconds = None
     awaits = is_async(binding)
+    if "batch" in options:
+        call = with_a_result_each(call, step.name, emits=own.emits)
     if seconds is not None:
         limit = with_async_timeout if awaits else with_timeout
         call = limit(call, seconds, step.name, sees_context=own.emits or elsewhere is not None)
@@ -229,7 +248,8 @@ def _off_the_event_loop(call: Call) -> Call:
 def _own_work(step: Step, port: str) -> OwnWork:
     binding = step.binding
     if isinstance(binding, FunctionBinding):
-        work = Work(binding.function, binding.shape, binding.args, binding.kwargs, binding.core)
+        parts = binding.function, binding.shape, binding.args, binding.kwargs, binding.core
+        work = Work(*parts, gathers="batch" in binding.options)
         return _of_function(work, binding.schema)
     component = binding.component
     if isinstance(component, Transform):
@@ -238,7 +258,9 @@ def _own_work(step: Step, port: str) -> OwnWork:
             function = reader.function
             return OwnWork(awaiting(function), False, True, may_block=False, contextual=function)
         shape = _reader_shape(reader)
-        own = _of_function(Work(reader.function, shape), shape.schema)
+        own = _of_function(
+            Work(reader.function, shape, gathers="batch" in binding.options), shape.schema
+        )
         own.may_block &= reader.template is None
         return own
     if isinstance(component, Switch):

@@ -22,7 +22,7 @@ from flownb.engine.options.shaping import put_into, row_for
 from flownb.engine.plan.wiring import Wiring, component_of
 from flownb.engine.record.counts import Leg
 from flownb.engine.record.results import is_exit, is_output
-from flownb.engine.record.status import DROPPED, OK
+from flownb.engine.record.status import DROPPED, HELD, OK
 from flownb.engine.run import unfusing
 from flownb.engine.run.bundles import BundledStep
 from flownb.engine.run.item import ItemRun
@@ -248,6 +248,8 @@ class _Code:
             return None
         if name in wiring.collectors or name in wiring.writers:
             return self._taken(target, wire.target_port, message, leg)
+        if name in wiring.sieves:
+            return self._sieved(target, message, leg)
         is_first_port = wire.target_port == graph.steps[name].inputs[0].name
         if name not in wiring.calls or graph.scopes[name] != self._scope or not is_first_port:
             return None
@@ -284,6 +286,8 @@ class _Code:
             return self._switch(step, component, message, leg) if is_simple and has_room else None
         if "out" not in step.outlets or not (own.work or own.contextual):
             return None
+        if step.name in self._wiring.batchers:
+            return self._batched(step, message, leg)
         result = f"m{len(self._steps)}"
         if built.plain is not None:
             call = [f"{result} = {self._bind(built.plain)}({message})  # {step.number}"]
@@ -364,6 +368,58 @@ class _Code:
     def _drop(self, step: WiredStep, leg: int) -> Lines:
         return self._end(DROPPED, self._leg(step, (*_TOOK, "dropped"), leg))
 
+    # Steps that hold a message and let it go on alone
+
+    def _sieved(self, step: WiredStep, message: str, leg: int) -> Lines | None:
+        sieve = self._wiring.sieves[step.name]
+        is_plain = not (step.binding.options or (sieve.key and sieve.key.needs_place))
+        if not (self.may_hold and sieve.is_alone and is_plain):
+            return None
+        test = self._local(f"{self._bind(sieve.tester)}(loop)")
+        return [
+            *self._attempt([f"v = {test}({message}, index)"], step, message, leg),
+            "if not v:",
+            *_indent(self._drop(step, leg)),
+            *self._from_port(step, "out", message, self._leg(step, _PASSED, leg)),
+        ]
+
+    def _batched(self, step: WiredStep, message: str, leg: int) -> Lines | None:
+        batcher, built = self._wiring.batchers[step.name], self._wiring.calls[step.name]
+        if not (self.may_hold and batcher.is_alone) or batcher.remembered or not built.prepare:
+            return None
+        batcher.fused = batcher.fused or self._for_results(step, self._leg(step, (), None))
+        holder = self._local(f"{self._bind(batcher.running_in)}(loop)")
+        waiting, size = self._local(f"{holder}.waiting"), self._bind(step.binding.options["batch"])
+        wait = f"{waiting}.append({self._entry(step, message)})"
+        return [
+            *self._attempt([wait], step, message, leg),
+            f"status[index] = {HELD}",
+            self._count(self._leg(step, ("received",), leg)),
+            f"if len({waiting}) >= {size}: {holder}.send_waiting()",
+            "continue",
+        ]
+
+    def _entry(self, step: WiredStep, message: str) -> str:
+        prepare, into = self._wiring.calls[step.name].prepare, step.binding.options.get("into")
+        row = f"row_for({self._bind(into)}, {message})" if into else "None"
+        given = message if prepare is unchanged else f"{self._bind(prepare)}({message})"
+        return f"(index, item, {message}, {row}, {given})"
+
+    def _for_results(self, step: WiredStep, leg: int) -> Fused:
+        """The function that takes entries on, each with the result of its call."""
+        after = _Code(self._wiring, self._legs, self._scope, "results", careful=True)
+        after.may_hold, after.may_bundle = self.may_hold, self.may_bundle
+        after.bundled, after._steps, after._on_the_way = self.bundled, self._steps, self._on_the_way
+        into = step.binding.options.get("into")
+        put = f"result = put_into(row, {after._bind(into)}, result, run.tally.fields_put)"
+        return after._function(
+            "feed, loop, gives_up",
+            "for (index, item, m, row, _), result in feed:",
+            "    if loop.attention and (stop.abandoned or gives_up()): return None",
+            *_indent(after._attempt([put], step, "m", leg) if into else []),
+            *_indent(after._result(step, "m", "result", leg)),
+        )
+
     # Calls in processes
 
     def _can_bundle(self, step: WiredStep) -> bool:
@@ -373,19 +429,9 @@ class _Code:
         return self.may_bundle and in_process and is_plain
 
     def _bundled(self, step: WiredStep, message: str, leg: int) -> Lines:
-        built, into = self._wiring.calls[step.name], step.binding.options.get("into")
-        place = len(self.bundled)
+        built, place = self._wiring.calls[step.name], len(self.bundled)
         self.bundled.append(None)  # type: ignore[arg-type]  # those after it come later in the list
-        after = _Code(self._wiring, self._legs, self._scope, "results", careful=True)
-        after.may_bundle, after.bundled = True, self.bundled
-        after._steps, after._on_the_way = self._steps, self._on_the_way
-        go_on = after._function(
-            "feed, loop, gives_up",
-            "for (index, item, m, row, _), result in feed:",
-            "    if loop.attention and (stop.abandoned or gives_up()): return None",
-            *([f"    result = put_into(row, {after._bind(into)}, result)"] if into else []),
-            *_indent(after._result(step, "m", "result", leg)),
-        )
+        go_on = self._for_results(step, leg)
         self.bundled[place] = BundledStep(
             functools.partial(unfusing.call_each, built.elsewhere, step.number),
             go_on.run,
@@ -394,9 +440,7 @@ class _Code:
         )
         queue = self._local(f"loop.bundles.queues[{place}]")
         waiting = self._local(f"{queue}.waiting")
-        row = f"row_for({self._bind(into)}, {message})" if into else "None"
-        given = message if built.prepare is unchanged else f"{self._bind(built.prepare)}({message})"
-        wait = f"{waiting}.append((index, item, {message}, {row}, {given}))"
+        wait = f"{waiting}.append({self._entry(step, message)})"
         return [
             *self._attempt([wait], step, message, leg),
             f"if len({waiting}) >= {queue}.size or monotonic() > {queue}.due: {queue}.send()",

@@ -33,7 +33,8 @@ def attach(
     run.tools.listener = listener
     if journal is not None:
         journal.begin(top)
-        hooks.delivered, hooks.claim = journal.delivered, journal.claim
+        hooks.delivered, hooks.released = journal.delivered, journal.released
+        hooks.claim = journal.claim
         hooks.source, hooks.meet, hooks.feed = journal.source, journal.meet, journal.feed
         for (name, port), (call, emits) in wiring.to_store.items():
             if name in reached:

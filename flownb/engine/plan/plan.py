@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from flownb.engine.concurrency.stack import StackRoom
 from flownb.engine.define.arguments import has_changing_arguments
 from flownb.engine.plan.fused import fuse
+from flownb.engine.plan.messages import only_adds_fields
 from flownb.engine.plan.wiring import Mode, Wiring
 from flownb.engine.run.item import ItemRun, Send, leave
 from flownb.engine.run.loop import Loop
@@ -58,6 +59,7 @@ class Plan:
             if graph.scopes[loop] is None and any(loop not in graph.enclosing(at) for at in editing)
         ]
         self.bare_steps = {name for name, call in self.wiring.calls.items() if call.is_bare}
+        self.only_adds_fields = only_adds_fields(graph, editing)
         self._starts: dict[tuple[str, str] | None, Start] = {}
 
     def start(self, entry: tuple[str, str] | None) -> Start:

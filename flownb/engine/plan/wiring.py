@@ -14,17 +14,20 @@ from flownb.engine.calls.signals import NOTHING
 from flownb.engine.calls.validation import validator_for
 from flownb.engine.calls.work import passing_failures_up, unchanged
 from flownb.engine.define.binding import ComponentBinding
-from flownb.engine.define.collector import Collector
+from flownb.engine.define.collector import Collector, Sieve
 from flownb.engine.define.component import Looping, Structural, Writer
 from flownb.engine.define.editing import editing_steps
 from flownb.engine.plan.calls import StepCall, build_call, is_async
+from flownb.engine.plan.messages import gets_one_message
 from flownb.engine.record.results import is_exit, is_output
 from flownb.engine.run import wires
+from flownb.engine.run.batching import BatchingStep
 from flownb.engine.run.branches import fork_to_merge, into_merge, to_each
 from flownb.engine.run.collecting import CollectingStep
 from flownb.engine.run.groups import crossing
 from flownb.engine.run.item import ItemRun, Send, leave
 from flownb.engine.run.loop import Loop
+from flownb.engine.run.sieving import SievingStep
 from flownb.engine.run.state import InPort
 from flownb.engine.run.step import WiredStep
 from flownb.engine.run.writing import WritingStep
@@ -56,6 +59,8 @@ class Wiring:
         self.calls: dict[str, StepCall] = {}  # for the first in-port
         self.loops: dict[str, Loop] = {}
         self.collectors: dict[str, CollectingStep] = {}
+        self.batchers: dict[str, BatchingStep] = {}
+        self.sieves: dict[str, SievingStep] = {}
         self.writers: dict[str, WritingStep] = {}
         # What each run's plugins wrap, or must provide.
         self.hops: dict[InPort, Send] = {}
@@ -132,6 +137,21 @@ class Wiring:
             undoes=is_outside_the_memo or bool(self.graph.wires_from(step.name, "error")),
         )
         self.calls.setdefault(step.name, built)
+        if built.whole_and_half is not None:
+            graph, name = self.graph, step.name
+            self.batchers[name] = BatchingStep(
+                wired,
+                built.call,
+                built.prepare,
+                built.remembered,
+                *built.whole_and_half,
+                is_alone=gets_one_message(graph, name),
+                has_work_after_it=any(
+                    graph.steps[at].role == "step" and graph.scopes[name] in [*graph.enclosing(at)]
+                    for at in graph.downstream(name)
+                ),
+            )
+            return self.batchers[name].receive
         if remember is remembered and built.prepare is unchanged and not edits:
             return wired.receiver(built.call, built.plain, remembers=True)
         return wired.receiver(built.call, None if remember else built.plain)
@@ -170,6 +190,10 @@ class Wiring:
         if isinstance(component, Looping):
             self.loops[name] = self._loop(wired, component)
             receive: Send = self.loops[name].run
+        elif isinstance(component, Sieve):
+            is_alone = gets_one_message(graph, name)
+            self.sieves[name] = SievingStep(wired, component, graph.scopes[name], is_alone=is_alone)
+            receive = self.sieves[name].receive
         elif isinstance(component, Writer):
             self.writers[name] = WritingStep(wired, component, spreads=_gets_lists(graph, step))
             receive = self.writers[name].receive
@@ -198,8 +222,13 @@ class Wiring:
             kind,
             reading,
             awaits=not self.awaiting.isdisjoint(inside),
-            feeds_groups=any(graph.steps[step].role == "holder" for step in beyond),
+            feeds_groups=any(graph.steps[step].holds_messages for step in beyond),
         )
+        loop.sieves = [
+            sieve
+            for step, sieve in self.sieves.items()
+            if step in beyond and sieve.loop in (name, None, *graph.enclosing(name))
+        ]
         if graph.wires_from(name, "done") or "keep" in wired.binding.options:
             loop.done = wired.outlets.get("done")
         if (collect := graph.closers.get(name)) is not None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from flownb.engine.record.loops import LoopRecord
 from flownb.engine.record.snapshot import LoopState
@@ -48,6 +48,7 @@ class Tally:
         "counted",
         "dropped",
         "failed",
+        "fields_put",
         "finished",
         "fused",
         "not_called",
@@ -73,6 +74,7 @@ class Tally:
         self.calls, self.refused = zeros.copy(), zeros.copy()  # of the steps that have options
         self.not_called = zeros.copy()  # its input was not valid
         self.counted: dict[int, dict[str, float]] = defaultdict(dict)
+        self.fields_put: dict[Any, None] = {}  # the names that `into=` has set
         self.quick = zeros.copy()  # for a loop, how many items in a row have taken next to no time
         self.fused = [0] * len(legs)
         self._legs = legs

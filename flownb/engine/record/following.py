@@ -18,7 +18,7 @@ class Follower:
         self._run, self._loop = run, loop
         graph = run.graph
         body = graph.body(loop)
-        self._has_holders = any(graph.steps[name].role == "holder" for name in body)
+        self._has_holders = any(graph.steps[name].holds_messages for name in body)
         # A retry on a wire before the loop would take its results back.
         self._may_be_undone = any(
             "retry" in wire.options and wire.source not in body for wire in graph.wires

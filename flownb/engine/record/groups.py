@@ -14,6 +14,7 @@ from flownb.engine.record.status import DROPPED, OK, OK_OTHER, ONLY_OK, PENDING,
 INDEX_BITS = 32
 INDEX_MASK = (1 << INDEX_BITS) - 1
 _REMOVED = 255
+UNPAIRED = -1  # in place of an index, for a result that several items have made together
 
 
 class Outputs(NamedTuple):
@@ -39,6 +40,7 @@ class GroupTable:
         self.several: dict[int, Outputs] = {}
         self.paths: dict[int, Path] = {}  # where the first member does not say
         self.ranks: dict[int, list[Path]] = {}  # of its messages, likewise
+        self.keys: dict[int, tuple[Any, bool]] = {}  # for `unique`: its key, and if it went on
         # Until it has finished: what a resume needs to form it again, and its parts already used.
         self.unfinished: dict[int, Any] = {}
         self.spent: dict[int, dict[int, bool]] = {}
@@ -114,6 +116,10 @@ class Group(NamedTuple):
         table, number = self
         members = table.members[table.bounds[number] : table.bounds[number + 1]]
         return [(table.loops[member >> INDEX_BITS], member & INDEX_MASK) for member in members]
+
+    def items_at(self, depth: int) -> set[int]:
+        """The indexes of its members, or of those around them, in the loop of that depth."""
+        return {(*path, index)[depth] for path, index in self.members}
 
     @property
     def ranks(self) -> list[Path]:
@@ -191,8 +197,19 @@ class GroupOutputs:
         return self._in_order(self._values)
 
     def indexes(self, depth: int) -> list[int]:
-        """Of each output's item, in the loop whose path is that long."""
-        indexes = [path[depth] for path in self._paths()]
+        """Of each output's item, or its group's first, in the loop whose path is that long."""
+        return self._with_own_indexes([path[depth] for path in self._paths()])
+
+    def owners(self, depth: int) -> list[int]:
+        """Likewise, but UNPAIRED where there is no telling which item an output is for."""
+        owners: list[int] = []
+        for table, numbers in self._parts:
+            items = {number: Group(table, number).items_at(depth) for number in set(numbers)}
+            sole = {number: min(at) if len(at) == 1 else UNPAIRED for number, at in items.items()}
+            owners += map(sole.__getitem__, numbers)
+        return self._with_own_indexes(owners)
+
+    def _with_own_indexes(self, indexes: list[int]) -> list[int]:
         for start, outputs in self._several:
             if outputs.indexes:
                 indexes[start : start + len(outputs.values)] = outputs.indexes

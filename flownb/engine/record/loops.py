@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import compress
 from typing import Any, NamedTuple
 
 from flownb.engine.record.failure import Failure
-from flownb.engine.record.groups import Group, GroupOutputs, GroupTable
+from flownb.engine.record.groups import UNPAIRED, Group, GroupOutputs, GroupTable
 from flownb.engine.record.packing import Packed, PackedLoop
 from flownb.engine.record.status import DROPPED, FAILED, HELD, OK, OK_OTHER, ONLY_OK, PENDING, Path
 from flownb.engine.values.saved import Saved, copy_of_data
+from flownb.engine.values.tables import index_fields_of, names_of
 
 
 class Counts(NamedTuple):
@@ -30,8 +32,20 @@ class SourceFacts:
     total: int | None = None
     whole: int | None = None  # what a trial's total would be without its limit
     labels: Any = None  # a DataFrame's index
+    table: Any = None  # all of it as it came, if it is one of pandas, Polars or Arrow
+    beyond: Sequence[Any] = ()  # the items in memory that a trial has left out
+    added: Sequence[Any] = ()  # its columns that this flow's own ``table()`` has added
     in_memory = False
     keeps_inputs = False
+
+    @property
+    def index_fields(self) -> list[dict[Any, Any]] | None:
+        """Of each row, if its index has a name."""
+        return None if self.labels is None else self._index_fields
+
+    @functools.cached_property
+    def _index_fields(self) -> list[dict[Any, Any]] | None:
+        return index_fields_of(self.labels, () if self.table is None else names_of(self.table))
 
     @property
     def fraction(self) -> float | None:
@@ -91,6 +105,7 @@ class LoopRecord:
         "groups",
         "inputs",
         "insides",
+        "keys",
         "name",
         "names",
         "outputs",
@@ -127,6 +142,7 @@ class LoopRecord:
         self.spent: dict[int, dict[int, bool]] = {}  # parts of unfinished items, used by groups
         self.begun = 0  # no earlier run has started an item from this index on
         self.names = _BY_INDEX
+        self.keys: Mapping[Any, tuple[dict[int, Any], ...]] = _NONE
         self.copies_of_items: Mapping[int, Any] = _NONE  # by id, the outputs that were their items
         self.as_sent: Saved | None = None  # its results, if steps after it have edited them
         self._settled = (0, 0, 0, 0)
@@ -149,6 +165,12 @@ class LoopRecord:
     def progress(self) -> dict[str, int]:
         counts = self.counts()
         return {"total": sum(counts), **counts._asdict()}
+
+    def keys_at(self, step: str) -> tuple[dict[int, Any], ...]:
+        """By index, the keys of the items that a ``unique`` has kept, and of those it dropped."""
+        with Packed.lock:
+            self.keys = {step: ({}, {}), **self.keys}
+        return self.keys[step]
 
     def reopen(self, index: int) -> None:
         """Make an item pending again."""
@@ -178,6 +200,7 @@ class LoopRecord:
         twin.packed = self.packed and self.packed.copy()
         twin.copies_of_items = self.copies_of_items
         twin.begun, twin.names, twin.as_sent = self.begun, self.names, self.as_sent
+        twin.keys = {step: tuple(map(dict, keys)) for step, keys in self.keys.items()}
         twin.spent = {index: parts.copy() for index, parts in self.spent.items()}
         twin.groups = tuple(table.copy() for table in self.groups if not table.is_empty)
         for slot, inside in self.insides.items():
@@ -221,13 +244,15 @@ class LoopRecord:
     def results(self) -> list[Any]:
         """What left the body, in input order."""
         if self.several or self.groups or type(self.outputs) is dict:
-            return self.placed_results()[1]
+            return self.placed_results(GroupOutputs.indexes)[1]
         if self.status.count(OK) == len(self.status):
             return list(self.outputs)
         return list(compress(self.outputs, self.status.translate(ONLY_OK)))
 
-    def placed_results(self) -> tuple[Sequence[int], list[Any]]:
-        """The index of each result's item, and the results."""
+    def placed_results(
+        self, place: Callable[[GroupOutputs, int], list[int]] = GroupOutputs.owners
+    ) -> tuple[Sequence[int], list[Any]]:
+        """The index of each result's item, or UNPAIRED; and the results."""
         indexes: Sequence[int]
         if type(self.outputs) is dict:
             indexes = sorted(self.outputs)
@@ -245,22 +270,34 @@ class LoopRecord:
             indexes += [index] * len(outputs)
             values += outputs
         of_groups, depth = GroupOutputs(self.groups), len(self.path)
-        ranks: list[Any] = indexes
+        ranks: list[Any] = indexes + of_groups.indexes(depth)
         if own_ranks := of_groups.ranks(depth):
             ranks = [(*self.path, index) for index in indexes] + own_ranks
-        indexes += of_groups.indexes(depth)
+        indexes += place(of_groups, depth)
         values += of_groups.values()
         order = sorted(range(len(ranks)), key=ranks.__getitem__)
         return list(map(indexes.__getitem__, order)), list(map(values.__getitem__, order))
 
     def ordered_insides(self) -> list[tuple[int, Inside]]:
-        """Each with the index of its item, in input order."""
+        """Each with the index of its item, or its group's first, in input order."""
         depth = len(self.path)
         by_path = {
             (*self.path, key) if isinstance(key, int) else key: inside
             for key, inside in list(self.insides.items())
         }
         return [(path[depth], by_path[path]) for path in sorted(by_path)]
+
+    def kept(self, step: str, port: str) -> list[tuple[int, Any]]:
+        """The messages of a step ``with keep=True``, each with its item's index or UNPAIRED."""
+        depth = len(self.path)
+        groups = [group for group in self.all_groups() if len(group.items_at(depth)) > 1]
+        shared = {id(self.insides.get(group.path)) for group in groups}
+        return [
+            (UNPAIRED if id(inside) in shared else index, message)
+            for index, inside in self.ordered_insides()
+            for sender, sent_on, message in inside.kept
+            if sender == step and sent_on == port
+        ]
 
     def walk(self) -> Iterator[LoopRecord]:
         """This record, then each one inside it, in input order."""

@@ -50,6 +50,7 @@ class Move:
             record.outputs = self._moved(record.outputs)
         record.resize(size)
         record.several, record.spent = self._moved(record.several), self._moved(record.spent)
+        record.keys = {step: tuple(map(self._moved, keys)) for step, keys in record.keys.items()}
         record.insides = {
             self._index(slot) if isinstance(slot, int) else slot: inside
             for slot, inside in record.insides.items()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -57,6 +57,9 @@ class RunRecord:
     kept_share = 1.0  # of the earlier runs' finished items
     halt: Halt | None = None
     bare_steps: Set[str] = frozenset()  # each message is one call of theirs
+    only_adds_fields = False  # to the rows of its loops, and all by `into=`
+    own_columns: Callable[[], Collection[Any]] = tuple  # that this flow's `table()` has added
+    to_redo: Sequence[tuple[Path, int]] = ()  # finished items that its resume must do again
     stored_usage: Mapping[str, Usage] | None = None
     sent_place: Set[str] = frozenset()  # the steps whose module was told where their items are
     # The code of each run so far, with how many items had finished by its end.
@@ -95,7 +98,9 @@ class RunRecord:
         self.message, self.limit, self.entry = old.message, old.limit, old.entry
         self.id, self.files, self.root = old.id, old.files, old.root.copy()
         self.earlier = old._work_that_stands()
-        self.sent_place = old.sent_place
+        self.sent_place, self.to_redo = old.sent_place, old.to_redo
+        self.only_adds_fields &= old.only_adds_fields
+        self.tally.fields_put.update(old.tally.fields_put)
         self.is_resume = old.is_superseded = True
 
     @property
@@ -185,7 +190,7 @@ class RunRecord:
         steps = {}
         for name, counts in self.counts().items():
             earlier = self.earlier.get(name, _NONE)
-            working, seconds = probed(name, counts.finished) if probed else (0, None)
+            working, seconds = probed(name, self._calls(name, counts)) if probed else (0, None)
             steps[name] = StepState(
                 counts.received,
                 counts.sent,
@@ -209,6 +214,10 @@ class RunRecord:
         seconds = perf_counter() - self.started if status == "running" else self.seconds
         failed = frozenset(self.failed_steps)
         return Snapshot(status, seconds, steps, loops, failed, self.totals_counted(), pause)
+
+    def _calls(self, step: str, counts: StepCounts) -> int:
+        is_batched = "batch" in self.graph.steps[step].binding.options
+        return self.tally.calls[self.graph.numbers[step]] if is_batched else counts.finished
 
     def forget_writes(self, path: Path, *, deep: bool) -> None:
         for file in self.files.values():

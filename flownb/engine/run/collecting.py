@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections import deque
 from collections.abc import Callable, Hashable, Mapping
 from itertools import repeat
@@ -11,28 +10,23 @@ from types import CoroutineType
 from typing import Any
 
 from flownb.engine.calls.readers import Reader, key_reader
-from flownb.engine.concurrency.waiting import Permits, Promise
+from flownb.engine.concurrency.waiting import Promise
 from flownb.engine.define.collector import Collector, Ready
-from flownb.engine.record.failure import Failed
 from flownb.engine.record.groups import Group
-from flownb.engine.record.status import DROPPED, HELD, OK, OK_OTHER, PENDING
+from flownb.engine.record.status import DROPPED, HELD, OK, OK_OTHER
 from flownb.engine.run.arrivals import (
     Arrival,
     Claim,
-    InOrder,
     StandIn,
     claims_of_kept_groups,
-    outermost_in_parallel,
 )
-from flownb.engine.run.groups import Grouper, GroupRun, Hold, Lane, Member
+from flownb.engine.run.groups import GroupRun, Hold, Lane, Member
+from flownb.engine.run.holding import Holder
 from flownb.engine.run.item import ItemRun, LoopRun, Send
 from flownb.engine.run.step import Fused, WiredStep
 from flownb.identity.keys import hashable_key
 
 CALLS_USERS_CODE = True
-# How many items a parallel loop may get ahead of a slow one whose message must be taken first.
-RUN_AHEAD = 2000
-CATCH_UP_SECONDS = 0.005
 _PLAIN_KEYS = frozenset({int, str})
 
 
@@ -88,72 +82,41 @@ class _ByPort(dict[str, Callable[[Ready], bool]]):
         return self.setdefault(port, self._make(port))
 
 
-class Collecting:
-    """One Collector in one run of the loop around it."""
+class Collecting(Holder[tuple[Ready, bool | Exception]]):
+    """One Collector in one run of its loop. A load says if it was formed again, or has failed."""
 
     def __init__(self, planned: CollectingStep, loop: LoopRun) -> None:
-        self._planned, self._step, self._loop = planned, planned.step, loop
-        self.run = loop.run  # fused code takes it from here, as from a loop
         own = self._own = object.__new__(type(planned.component))
         for name, value in {**vars(planned.component), "held": {}, "ready": []}.items():
             setattr(own, name, value)
+        super().__init__(planned.step, loop, own.size, is_shared=own.seconds is not None)
+        self._planned = planned
         self._has_started = False
         self._senders: _ByPort | None = None  # once fused code has sent to it
-        self._grouper = Grouper(self._step.name, self._step.number, loop)
-        self._lock = threading.Lock()
-        self._ready: deque[tuple[Ready, bool | Exception]] = deque()  # if formed again, or failed
-        self._orders: dict[int, InOrder] = {}
-        self._progress = bytearray()  # of the groups sent, to order them by downstream
-        self._busy: set[Promise] = set()
         self._closing = Promise()
         self._timer: Promise | None = None
         self._due: deque[tuple[float, Member]] = deque()
-        is_shared = loop.parallel > 1 or own.seconds is not None
-        self._permits = Permits(loop.parallel) if is_shared else None
-        self._run_ahead = max(RUN_AHEAD, 2 * own.size * loop.parallel)
         self._claims = claims_of_kept_groups(self._step.name, loop) if loop.run.resume else {}
         self._claimed: dict[Hashable, dict[int, Arrival]] = {}
-
-    @property
-    def is_busy(self) -> bool:
-        return bool(self._busy)
 
     # Messages coming in
 
     def receive(self, port: str, key: Any, message: Any, at: ItemRun, host: ItemRun) -> None:
         run, number = self._loop.run, self._step.number
-        visit = at.visit(number)
         run.tally.finished[number] += 1
-        if visit in at.spent:
-            at.reached |= at.spent[visit]
+        if self._is_spent(at, visit := at.visit(number)):
             return
-        hold, order = Hold(at, host, visit), None
+        hold = Hold(at, host, visit)
         if run.hooks.claim is not None:
             claim = run.hooks.claim(hold, (key, message) if self._planned.key else message)
         else:
             claim = self._claims.get(hold.path) if self._claims else None
-        arrival = Arrival(port, key, message, hold, claim)
-        racer = outermost_in_parallel(at, host)
-        with self._lock:
-            if racer is None:
-                self._take(arrival)
-            else:
-                progress, place = racer.lane
-                order = self._orders.setdefault(id(progress), InOrder(progress))
-                order.add(place, arrival)
-            if self._own.seconds is not None and self._timer is None:
-                self._timer = run.tools.workers.spawn(self._keep_time, self._loop.awaits)
-        if at.depth and isinstance(host, GroupRun):
-            return  # round a cycle it may have the very turn that it would wait for
-        if self._ready or order:
-            self._send_ready()
-        while racer and order and place - order.head > self._run_ahead:
-            if racer.loop.halted or (racer.loop.bundles and racer.loop.bundles.has(order.head)):
-                break  # no worker is on the slow item, so this one must not wait for it
-            run.stop.sleep(CATCH_UP_SECONDS)
-            self._send_ready()
-        if at.failure is not None:
-            raise Failed(at.failure)
+        if self._own.seconds is not None:
+            with self._lock:
+                self._timer = self._timer or self._loop.workers.spawn(
+                    self._keep_time, self._loop.awaits
+                )
+        self._arrive(Arrival(port, key, message, hold, claim))
 
     def taker(self, port: str, sender: LoopRun) -> Callable[[Any, int, Any], None]:
         """``receive`` for the items of fused code, which need no hold, no order and no lock."""
@@ -202,17 +165,6 @@ class Collecting:
             while self._due[0][1] not in self._own.held:
                 self._due.popleft()
         return self._ask(self._own.add, (port, key, hold), [hold])
-
-    def _take_due(self, *, all_of_them: bool = False) -> None:
-        for key, order in list(self._orders.items()):
-            for arrival in order.due(all_of_them=all_of_them):
-                self._take(arrival)
-            if order.is_past_the_end():
-                del self._orders[key]
-
-    def catch_up_with(self, progress: bytearray) -> None:
-        if id(progress) in self._orders:
-            self._send_ready()
 
     # The component's own code
 
@@ -303,35 +255,8 @@ class Collecting:
         group.group.table.unfinished[number] = group, messages
         return group
 
-    def _send_ready(self) -> None:
-        if self._orders:
-            with self._lock:
-                self._take_due()
-        loop, permits = self._loop, self._permits
-        while self._ready and not loop.halted:
-            if permits:
-                permits.acquire(loop.stop)
-            with self._lock:
-                entry = self._ready.popleft() if self._ready and not loop.halted else None
-                lane = self._progress, len(self._progress)
-                self._progress.append(PENDING if entry else 1)
-            if loop.parallel == 1 or entry is None:
-                self._send(entry, lane)
-            else:
-                self._busy -= {promise for promise in list(self._busy) if promise.done}
-                self._busy.add(loop.workers.spawn(self._send, loop.awaits, entry, lane))
-
-    def _send(self, entry: tuple[Ready, bool | Exception] | None, lane: Lane) -> None:
-        try:
-            if entry is not None:
-                self._deliver(*entry, lane)
-        finally:
-            self._progress[lane[1]] = 1
-            if self._permits:
-                self._permits.release()
-
-    def _deliver(self, ready: Ready, how: bool | Exception, lane: Lane) -> None:
-        (port, members, messages), step = ready, self._step
+    def _deliver(self, load: tuple[Ready, bool | Exception], lane: Lane) -> None:
+        ((port, members, messages), how), step = load, self._step
         group = self._grouper.form(port, members, lane, again=how is True)
         if port:
             group.group.table.unfinished[group.group.number] = group, messages
@@ -374,33 +299,28 @@ class Collecting:
             wait = max(0.0, next_moment - monotonic())
 
     def flush(self) -> bool:
-        """Send all that is held, and wait for it. Says whether there was any."""
         self._stop_timer()
-        was_busy = self.is_busy  # round a cycle, such a group may yet bring more
-        with self._lock:
-            self._take_due(all_of_them=True)
-            self._give_up_on_claims()
-            if held := self._own.held:
-                self._ask(self._own.flush, (), held)
-                self._insist("flush", held)
-            self._has_started = False
-        had_any, ready = bool(self._ready), self._ready
-        while (
-            self._senders is not None and ready and not self._loop.halted
-        ):  # no other thread is left
-            if (entry := ready.popleft())[1] or not self._senders[entry[0][0]](entry[0]):
+        return super().flush()
+
+    def _take_the_rest(self) -> None:
+        self._give_up_on_claims()
+        if held := self._own.held:
+            self._ask(self._own.flush, (), held)
+            self._insist("flush", held)
+        self._has_started = False
+
+    def _send_the_rest(self) -> None:
+        ready, senders = self._ready, self._senders
+        while senders is not None and ready and not self._loop.halted:  # no other thread is left
+            if (load := ready.popleft())[1] or not senders[load[0][0]](load[0]):
                 self._progress.append(1)
-                self._deliver(*entry, (self._progress, len(self._progress) - 1))
+                self._deliver(load, (self._progress, len(self._progress) - 1))
         self._send_ready()
-        self.close()
-        return had_any or was_busy
 
     def close(self) -> None:
-        """Wait for the groups in flight."""
         self._senders = None  # they point back at this
         self._stop_timer()
-        while self._busy:
-            self._loop.stop.wait(self._busy.pop(), patient=True)
+        super().close()
 
     def _stop_timer(self) -> None:
         self._closing.keep()

@@ -13,6 +13,7 @@ from flownb.engine.concurrency.waiting import Stop
 from flownb.engine.concurrency.workers import Workers
 from flownb.engine.record.failure import Failed, Failure
 from flownb.engine.record.loops import Inside, LoopRecord
+from flownb.engine.record.run import RunRecord
 from flownb.engine.record.status import DROPPED, FAILED, HELD, MAX_STEPS, OK, OK_OTHER, Path
 from flownb.engine.run.state import RunState
 from flownb.engine.sources.base import source_in
@@ -74,6 +75,10 @@ class LoopRun:
     @property
     def workers(self) -> Workers:
         return self.run.tools.workers
+
+    @property
+    def whole_run(self) -> RunRecord:
+        return self.run.record
 
     @property
     def parent(self) -> Any:
@@ -147,6 +152,7 @@ class ItemRun:
     gathered: list[Any] | None = None  # what this branch of a fork has sent to its merge
     wrote = False
     has_enough = False  # a trial has all its items, so the split that feeds it may end
+    turn: tuple[bytearray, int] | None = None  # its lane, once a step has held it
     _visits: dict[int, int] | None = None
     _inside: Inside | None = None
 
@@ -183,7 +189,7 @@ class ItemRun:
     @property
     def lane(self) -> tuple[bytearray, int]:
         """The statuses of those that it is ordered among, and its place in them."""
-        return self.loop.record.status, self.index
+        return self.turn or (self.loop.record.status, self.index)
 
     @property
     def position(self) -> int | None:
@@ -270,6 +276,24 @@ class ItemRun:
             self.settle()
         if run.hooks.delivered is not None:
             run.hooks.delivered(self)
+
+    def carry_on(self, send: Send, message: Any) -> None:
+        """Send its message on from a step that has held it, and end that hold."""
+        run, failure = self.loop.run, None
+        try:
+            send(message, self)
+        except Failed as failed:
+            failure = failed.failure
+        except Deferred:
+            self.defer()
+        with run.record.lock:
+            if failure is not None:
+                self.fail(failure)
+            self.holds -= 1
+            if not self.delivering:
+                self.settle()
+        if run.hooks.released is not None:
+            run.hooks.released(self)
 
     def fail(self, failure: Failure) -> None:
         if self.failure is None:

@@ -13,8 +13,10 @@ from flownb.engine.define.component import Looping
 from flownb.engine.record.failure import Failed
 from flownb.engine.record.loops import LoopRecord
 from flownb.engine.run.bundles import BundledStep, Bundles
+from flownb.engine.run.columns import leave_out_own_columns
 from flownb.engine.run.item import ItemRun, LoopRun, Send
 from flownb.engine.run.parallel import failed_last, run_in_parallel
+from flownb.engine.run.sieving import SievingStep
 from flownb.engine.run.step import QUICK_ITEMS, Fused, WiredStep
 from flownb.engine.run.stopping import within_budget
 from flownb.engine.run.undoing import after_loop
@@ -41,6 +43,7 @@ class Loop:
         self.results_may_be_edited = False  # by the steps after its collect
         self.fused: Fused | None = None
         self.bundled: Sequence[BundledStep] = ()
+        self.sieves: list[SievingStep] = []  # that its items come to
         self._body = step.outlets["out"]
         self._progress = step.outlets.get(CONTROL_PORT)
         self.parallel = kind.parallel  # as planned, though a wire may change it
@@ -104,6 +107,8 @@ class Loop:
                 raise Cancelled
             if run.tools.halted is not None:
                 raise Deferred
+            for sieve in self.sieves if run.resume else ():  # it has work even if nothing comes
+                sieve.running_in(loop if sieve.loop == record.name else at.within(sieve.loop).loop)
             feed = source.feed(loop)
             if run.resume is not None and not self._feeds_groups:  # which keep to input order
                 feed = failed_last(feed, run.resume.failed_before.get(record), source)
@@ -169,6 +174,8 @@ class Loop:
             reading = reading._replace(limit=run.trial_left.get(name, run.record.limit))
         made_earlier = kind.lazy.is_name if kind.lazy else value is run.record.message
         source = source_of(value, reading, was_made_earlier=made_earlier)
+        if source.columns and not reading.inner:
+            leave_out_own_columns(source, name, run)
         if run.hooks.meet is not None:
             run.hooks.meet(name, path, source)
         parent = () if outer.outer is None else (*outer.record.parent, at.index)

@@ -9,11 +9,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from flownb.engine.define.binding import ComponentBinding, FunctionBinding
-from flownb.engine.define.component import Looping
+from flownb.engine.define.component import Looping, Writer
 from flownb.engine.define.reads import Reads, code_of, describe_step, place_in, reads_of
 from flownb.engine.record.run import Progress
+from flownb.engine.sources.base import Source
 from flownb.engine.sources.matching import COSTLY_SECONDS
-from flownb.errors import listed
+from flownb.errors import listed, say
 from flownb.graph.model import Graph, Step
 from flownb.identity.functions import Describer, Description, changes_between
 
@@ -39,7 +40,12 @@ class Making:
     @functools.cached_property
     def code(self) -> Code:
         """All steps at once, as they may share much."""
-        steps = [step for step in self.graph.steps.values() if step.role == "step"]
+        steps = [
+            step
+            for step in self.graph.steps.values()
+            # The file that `write` names is the run's own doing.
+            if step.role == "step" and not isinstance(getattr(step.binding, "component", 0), Writer)
+        ]
         own = {
             step.callee if isinstance(step.binding, FunctionBinding) else step.name: (
                 self._functions.get(step.name) or code_of(step.binding)
@@ -94,13 +100,16 @@ class Making:
         on_wires = "\n".join(text for wire in graph.wires for text in wire.option_texts.values())
 
         def is_named(column: Any) -> bool:
-            word = re.compile(rf"(?<!\w){re.escape(str(column))}(?!\w)")
             filling = [step.name for step in after if step.binding.options.get("into") == column]
             filled = {name for step in filling for name in graph.downstream(step)}
             own = [text for name, text in texts.items() if name not in filled]
-            return not isinstance(column, str) or any(map(word.search, [on_wires, *own]))
+            return _is_named(column, [on_wires, *own])
 
         return [column for column in columns if not is_named(column)]
+
+    def unnamed_by(self, step: str, columns: Iterable[Any]) -> list[Any]:
+        texts = list(self._texts(self.graph.steps[step]))
+        return [column for column in columns if not _is_named(column, texts)]
 
     def _texts(self, step: Step) -> Iterator[str]:
         yield from (text for name, text in step.option_texts.items() if name != "into")
@@ -114,6 +123,11 @@ class Making:
             yield from (*description.facts.strings, *description.facts.names, *description.texts)
         else:
             yield from reads.fields
+
+
+def _is_named(column: Any, texts: Iterable[str]) -> bool:
+    word = re.compile(rf"(?<!\w){re.escape(str(column))}(?!\w)")
+    return not isinstance(column, str) or any(map(word.search, texts))
 
 
 def _templates(step: Step) -> list[Any]:
@@ -149,3 +163,12 @@ def seconds_at_stake(earlier: Progress, making: Making) -> dict[str, float]:
         )
 
     return {step: each for step, each in earlier.seconds.items() if not is_cached(step)}
+
+
+def leave_out_new_columns(source: Source, first: Any, loop: str, making: Making) -> None:
+    """A table's rows stay as they were with its *first* columns, unless code names a new one."""
+    added = [] if first is None else [at for at in source.columns or () if at not in first]
+    if unnamed := added and making.unnamed(loop, added):
+        source.leave_out(unnamed)
+        columns = f"column{'s' * (len(unnamed) > 1)} {listed(list(map(str, unnamed)))}"
+        say(f"{loop}: going on without the new {columns}, which no step names.")

@@ -69,6 +69,10 @@ class Journal(Plugin):
         """An item's or a group's delivery has ended, and the record says how."""
         raise NotImplementedError
 
+    def released(self, at: ItemRun) -> None:
+        """Likewise for an item that has gone on from a step that held it."""
+        raise NotImplementedError
+
     def meet(self, loop: str, path: Path, source: Source) -> None:
         """A loop's run has its source, and has not started. Raises CannotResume."""
         raise NotImplementedError

@@ -11,12 +11,11 @@ from flownb.engine.record.groups import Group
 from flownb.engine.record.loops import LoopRecord
 from flownb.engine.record.moving import Move
 from flownb.engine.record.run import RunRecord
-from flownb.engine.record.status import PENDING, UNFINISHED, Path
-from flownb.engine.run.making import Making
+from flownb.engine.record.status import DROPPED, PENDING, UNFINISHED, Path
+from flownb.engine.run.making import Making, leave_out_new_columns
 from flownb.engine.sources.base import Found, Source, Taker, source_in
 from flownb.engine.sources.files import FileSource
 from flownb.engine.sources.matching import CannotResume, Places, fields_of, refuse_if_costly
-from flownb.errors import listed, say
 from flownb.identity.values import is_same
 
 
@@ -79,6 +78,8 @@ class Resume:
             self._reopen_groups(record)
         for step in steps_to_redo:
             self._reopen_work_of(step)
+        self._todo += [(self._records[loop], index) for loop, index in self._run.to_redo]
+        self._run.to_redo = ()
         self._todo.append((self._run.root, 0))  # the top of the flow is always walked again
         self._redo_all()
         for record in self._records.values():
@@ -248,6 +249,14 @@ class Resume:
         elif group := self._group_at(loop, slot):
             group.table.spent.setdefault(group.number, {})[visit] = reached
 
+    def drop(self, record: LoopRecord, index: int) -> bool:
+        """Take back a finished item's results, unless others have a part in them."""
+        if self._groups_of.get((record.path, index)) or index in record.insides:
+            return False
+        self._clear(record, index)
+        record.status[index] = DROPPED
+        return True
+
     def drop_stale_groups(self, record: LoopRecord) -> None:
         """Forget the groups of an earlier run that were not formed again, and the loops in them."""
         for table in record.groups:
@@ -335,12 +344,3 @@ class Resume:
             record.insides[group.path].kept = []
         for rank in group.ranks if self._run.files else ():
             self._run.forget_writes(rank, deep=False)
-
-
-def leave_out_new_columns(source: Source, first: Any, loop: str, making: Making) -> None:
-    """A table's rows stay as they were with its *first* columns, unless code names a new one."""
-    added = [] if first is None else [at for at in source.columns or () if at not in first]
-    if unnamed := added and making.unnamed(loop, added):
-        source.leave_out(unnamed)
-        columns = f"column{'s' * (len(unnamed) > 1)} {listed(list(map(str, unnamed)))}"
-        say(f"{loop}: going on without the new {columns}, which no step names.")

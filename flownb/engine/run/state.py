@@ -25,6 +25,7 @@ class Hooks:
     see_each_hop: bool = False  # so no step is fused
     group_formed: list[Callable[..., None]] = field(default_factory=list)
     delivered: Callable[[Any], None] | None = None
+    released: Callable[[Any], None] | None = None
     claim: Callable[[Any, Any], Any] | None = None
     source: Callable[..., tuple[Any, Any]] | None = None
     meet: Callable[..., None] | None = None

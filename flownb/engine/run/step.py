@@ -11,7 +11,15 @@ from pydantic import ValidationError
 
 from flownb.engine.calls.context import Call, Context
 from flownb.engine.calls.counting import COUNTED, Counted
-from flownb.engine.calls.signals import DROP, HAS_FAILED, NOTHING, STEERING, Emit, OutOfTries
+from flownb.engine.calls.signals import (
+    DROP,
+    HAS_FAILED,
+    NOTHING,
+    STEERING,
+    Emit,
+    OutOfTries,
+    SharedError,
+)
 from flownb.engine.calls.validation import describe
 from flownb.engine.concurrency.waiting import Cancelled
 from flownb.engine.define.binding import Binding
@@ -164,11 +172,12 @@ class WiredStep:
         run = loop.run
         if run.stop.abandoned:
             raise Cancelled
-        attempts = 1
+        attempts, is_shared = 1, type(error) is SharedError
         if isinstance(error, OutOfTries):
             attempts, error = error.attempts, error.error
         error.__traceback__ = without_engine_frames(error.__traceback__)
-        after_error(self.name, self.number, error, loop)
+        if not is_shared:
+            after_error(self.name, self.number, error, loop)
         if isinstance(error, ValidationError | ExpressionError) and not _has_users_frames(error):
             run.tally.not_called[self.number] += 1
         run.tally.failed[self.number] += 1

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from flownb.engine.calls.answers import answer_in
+from flownb.engine.calls.context import Tools
 from flownb.engine.calls.signals import Deferred, causes
 from flownb.engine.run.item import LoopRun
 from flownb.engine.sources.contents import Feed
@@ -25,9 +26,7 @@ def after_error(step: str, number: int, error: Exception, loop: LoopRun) -> None
     ):
         run.denied.pop(number, None)
         return
-    if stop := next((cause for cause in causes(error) if isinstance(cause, Stop)), None):
-        run.tools.halt(step, str(stop) or "it raised flownb.Stop", error)
-        raise Deferred
+    stop_if_asked(step, error, run.tools)
     count, seconds = run.denied.pop(number, (0, 0.0))
     run.tally.refused[number] += (meaning := answer_in(error).meaning) == "slow down"
     if meaning == "may not":
@@ -39,6 +38,12 @@ def after_error(step: str, number: int, error: Exception, loop: LoopRun) -> None
                 f"the service has denied {MOST_DENIED} calls in a row. Check the key and the credit"
             )
             run.tools.halt(step, why, error)
+
+
+def stop_if_asked(step: str, error: Exception, tools: Tools) -> None:
+    if stop := next((cause for cause in causes(error) if isinstance(cause, Stop)), None):
+        tools.halt(step, str(stop) or "it raised flownb.Stop", error)
+        raise Deferred
 
 
 def within_budget(feed: Feed, budget: Mapping[str, float], loop: LoopRun) -> Feed:

@@ -68,7 +68,7 @@ def go_on_from_call(
 ) -> None:
     """A bundled call has failed, or has counted something. Further tries are made one by one."""
     index, item, message, row, given = entry
-    options = step.binding.options
+    options, put = step.binding.options, loop.run.tally.fields_put
 
     def rest_of_call(_: Any, ctx: Context) -> Any:
         try:
@@ -78,11 +78,11 @@ def go_on_from_call(
                 raise
             first = error
         else:
-            return result if row is None else put_into(row, options["into"], result)
+            return result if row is None else put_into(row, options["into"], result, put)
         if answer_in(first).meaning == "slow down":  # a bundle would go past the gate
             loop.is_unbundled = loop.attention = True
         result = try_again(one_try, options["retry"], step.name, first, given, ctx)
-        return result if row is None else put_into(row, options["into"], result)
+        return result if row is None else put_into(row, options["into"], result, put)
 
     loop.run.tally.fused[leg] += 1
     ItemRun(loop, index, item).deliver(step.receiver(rest_of_call), message)

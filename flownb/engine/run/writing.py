@@ -4,22 +4,29 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
+from flownb.engine.calls.context import Tools
 from flownb.engine.calls.signals import Deferred
 from flownb.engine.concurrency.waiting import Cancelled
 from flownb.engine.define.component import Writer
 from flownb.engine.record.failure import Failed
+from flownb.engine.record.groups import UNPAIRED
 from flownb.engine.record.status import OK_OTHER
 from flownb.engine.run.item import ItemRun, LoopRun
+from flownb.engine.run.row_keys import key_at, keys_in, with_key
 from flownb.engine.run.step import WiredStep
+from flownb.engine.sources.base import source_in
 from flownb.engine.sources.files import records_for_run
 from flownb.engine.sources.matching import CannotResume
+from flownb.engine.values.tables import narrow_columns_of
 from flownb.errors import counted, say
 from flownb.files.outputs import is_same_file, partial_of, sample_of
 from flownb.files.reading import Records
 from flownb.files.writing import CannotStore, OrderedFile
+from flownb.files.writing.values import VALUE_COLUMN
 
 
 class WritingStep:
@@ -67,7 +74,11 @@ class WritingStep:
         is_lazy = type(message) is Records
         try:
             records = message if self._spreads else (message,)
-            for record in records_for_run(message, run.record) if is_lazy else records:
+            keys = keys_in(message, at) if self._spreads else repeat(key_at(at))
+            records = records_for_run(message, run.record) if is_lazy else records
+            for record, key in zip(records, keys, strict=False):
+                if key is not None:
+                    record = self._with_key(record, key, run.tools)
                 if stop.requested and stop.is_overdue():
                     raise Cancelled
                 try:
@@ -83,13 +94,25 @@ class WritingStep:
         run.tally.finished[number] += 1
         return None
 
+    def _with_key(self, record: Any, key: Any, tools: Tools) -> Any:
+        if key != UNPAIRED:
+            return with_key(record, key)
+        if self.step.name not in (told := tools.own(set[str])):
+            told.add(self.step.name)
+            say(
+                f"{self.step.name}: a result made of several rows has no index to write. Give the "
+                "step batch= in place of a batch before it, or loop over reset_index()."
+            )
+        return record
+
     def taker(self, port: str, sender: LoopRun) -> Callable[[Any, int, Any], None]:
         """``receive`` for the items of fused code."""
         number, loop = self.step.number, sender
         put, path, status = loop.run.files[number].put, loop.record.path, loop.record.status
+        has_keys = bool(loop.record.source.index_fields) or key_at(loop.outer) is not None
 
         def take(message: Any, index: int, item: Any) -> None:
-            if type(message) is Records:
+            if has_keys or type(message) is Records:
                 loop.run.tally.uncount(number)
                 return ItemRun(loop, index, item).deliver(self.receive, message)
             try:
@@ -104,6 +127,15 @@ class WritingStep:
     def publish(self, top: LoopRun, *, is_partial: bool) -> None:
         """An older file may be the source, or paid for, so a partial result does not erase it."""
         record, file = top.run.record, top.run.files[self.step.number]
+        for inside in record.root.insides.values():
+            for source in (source_in(loop) for loop in inside.loops.values()):
+                narrow = {} if source.table is None else narrow_columns_of(source.table)
+                is_of_rows = source.columns is not None
+                file.narrow(
+                    narrow
+                    if is_of_rows
+                    else dict(zip([VALUE_COLUMN], narrow.values(), strict=False))
+                )
         aside = partial_of(Path(os.path.realpath(file.path)), record.id)
         stays = f"{self.step.name}: some items failed, so {file.path} is left as it was."
         if is_partial and file.path.exists() and file.is_empty():

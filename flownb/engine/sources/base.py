@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol, cast
 from flownb.engine.concurrency.waiting import Stop
 from flownb.engine.concurrency.workers import Workers
 from flownb.engine.record.loops import LoopRecord, SourceFacts
+from flownb.engine.record.run import RunRecord
 from flownb.engine.record.status import PENDING, UNFINISHED
 from flownb.engine.sources.contents import GONE, Contents, Feed
 from flownb.engine.sources.matching import Places, match
@@ -48,6 +49,8 @@ class Taker(Protocol):
     def stop(self) -> Stop: ...
     @property
     def workers(self) -> Workers: ...
+    @property
+    def whole_run(self) -> RunRecord: ...
     def fail_unreadable(self, index: int, error: Exception, text: str) -> None: ...
 
 

@@ -6,7 +6,6 @@ import contextlib
 import functools
 import numbers
 import re
-import sys
 from collections.abc import AsyncIterable, Iterable, Iterator, Mapping, MappingView, Set, Sized
 from os import PathLike
 from typing import Any
@@ -15,8 +14,15 @@ from pydantic import BaseModel
 
 from flownb.engine.sources.base import Reading, Source
 from flownb.engine.sources.files import FileSource
-from flownb.engine.sources.memory import FrameSource, MemorySource
+from flownb.engine.sources.memory import MemorySource, TableSource
 from flownb.engine.sources.stream import StreamSource
+from flownb.engine.values.tables import (
+    cells_of,
+    is_column,
+    library_of,
+    snapshot_of_table,
+    table_of_column,
+)
 from flownb.files.reading import BadRecord, Records
 
 PUTS_OFF_INTERRUPTS = True
@@ -36,13 +42,14 @@ def source_of(value: Any, reading: Reading, *, was_made_earlier: bool) -> Source
             return FileSource(value, reading)
         one_pass = reading._replace(keeps_inputs=False)
         return StreamSource(value, lambda: _records_of(value), one_pass)
-    if pandas := sys.modules.get("pandas"):
-        if isinstance(value, pandas.DataFrame):
-            return FrameSource(value, reading)
-        if isinstance(value, pandas.Series):
-            source = MemorySource(value, value.tolist(), reading)
+    if (table := snapshot_of_table(value)) is not None:
+        return TableSource(value, table, reading)
+    if is_column(value):
+        source = MemorySource(value, cells_of(value), reading)
+        source.table = table_of_column(value)
+        if library_of(value) == "pandas":
             source.labels = value.index[: reading.limit]
-            return source
+        return source
     if isinstance(value, Mapping):
         return MemorySource(value, _values_by_number(value), reading)
     if isinstance(value, set | frozenset):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import chain, compress
-from typing import Any, cast
+from typing import Any
 
 from flownb.engine.record.loops import LoopRecord
 from flownb.engine.record.run import RunRecord
@@ -40,7 +40,7 @@ class FileSource(Source):
         old = record.source
         stamp = old.stamp() if isinstance(old, FileSource) else None
         if not isinstance(old, FileSource) or not (
-            stamp and _without_results(self.origin, _run_of(loop)).continues(stamp)
+            stamp and _without_results(self.origin, loop.whole_run).continues(stamp)
         ):
             raise CannotResume(
                 f"{self.origin!r} is not the file that was read before, or has changed since, and "
@@ -59,7 +59,7 @@ class FileSource(Source):
     def _stretches(self, loop: Taker) -> Iterator[Feed]:
         status, limit = loop.record.status, self.reading.limit
         try:
-            self._pass = _open_for_run(self.origin, run := _run_of(loop))
+            self._pass = _open_for_run(self.origin, run := loop.whole_run)
             for chunk in self._pass.chunks():
                 _pass_on_narrow_columns(self._pass, run)
                 start = self._read
@@ -105,10 +105,6 @@ def records_for_run(records: files.Records, run: RunRecord) -> Iterator[Any]:
                 raise chunk.error
             _pass_on_narrow_columns(reading, run)
             yield from chunk
-
-
-def _run_of(loop: Taker) -> RunRecord:
-    return cast(RunRecord, cast(Any, loop).run.record)
 
 
 def _without_results(records: files.Records, run: RunRecord) -> files.Records:

@@ -1,11 +1,11 @@
-"""Data in memory: lists and the like, and DataFrames."""
+"""Data in memory: lists and the like, and tables."""
 
 from __future__ import annotations
 
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from itertools import compress, repeat
+from itertools import compress
 from typing import Any
 
 from flownb.engine.record.loops import LoopRecord
@@ -15,6 +15,7 @@ from flownb.engine.sources.contents import Contents, Feed, OneByOne, contents_of
 from flownb.engine.sources.matching import Places
 from flownb.engine.values.containers import can_change
 from flownb.engine.values.saved import copy_of_data
+from flownb.engine.values.tables import first_rows, library_of, names_of, rows_of
 
 
 class MemorySource(Source):
@@ -27,6 +28,8 @@ class MemorySource(Source):
         self.keeps_inputs = reading.keeps_inputs
         self.items = items if reading.limit is None else _for_a_trial(items, reading)
         self.total, self.whole = len(self.items), len(items)
+        if reading.limit is not None:
+            self.beyond = items[reading.limit :]
 
     def start(self, record: LoopRecord) -> None:
         self._fresh = True
@@ -59,6 +62,7 @@ class MemorySource(Source):
         prints = OneByOne({}, may_edit=False)
         prints.set_prints(map(self.contents.came, range(len(self.items))))
         self.origin, self.items, self.contents, record.inputs = None, (), prints, {}
+        self.table = None
 
     def can_go_on(self, record: LoopRecord) -> bool:
         return self.origin is not None
@@ -76,42 +80,39 @@ def _for_a_trial(items: Sequence[Any], reading: Reading) -> Sequence[Any]:
     return copy_of_data(items) if reading.may_edit else items
 
 
-class FrameSource(MemorySource):
-    """A DataFrame's rows as dicts. Reading by column keeps each column's own type."""
+class TableSource(MemorySource):
+    """A table's rows as dicts."""
 
-    def __init__(self, frame: Any, reading: Reading) -> None:
-        if not frame.columns.is_unique:
-            twice = list(frame.columns[frame.columns.duplicated()].unique())
-            raise ValueError(
-                f"the DataFrame has more than one column named {twice[0]!r}, and a row can hold "
-                "only one. Rename them first."
-            )
-        self.origin, self.reading, self.keeps_inputs = frame, reading, reading.keeps_inputs
-        self.whole = len(frame)
-        self._frame = frame.iloc[: reading.limit].copy()
-        if reading.limit is not None and reading.may_edit:
-            self._frame = copy_of_data(self._frame)
-        self.items, self.total, self.labels = (
-            _rows(self._frame),
-            len(self._frame),
-            self._frame.index,
-        )
+    def __init__(self, origin: Any, table: Any, reading: Reading) -> None:
+        self.origin, self.reading, self.keeps_inputs = origin, reading, reading.keeps_inputs
+        self.table, self.whole = table, len(table)
+        self._is_pandas = library_of(table) == "pandas"
+        self._taken = first_rows(table, reading.limit)
+        if self._is_pandas:
+            self.labels = self._taken.index
+            if reading.limit is not None and reading.may_edit:
+                self._taken = copy_of_data(self._taken)
+        self.columns, self.total = names_of(table), len(self._taken)
 
-    @property
-    def columns(self) -> list[Any]:  # type: ignore[override]
-        return self._frame.columns.tolist()  # type: ignore[no-any-return]
+    @functools.cached_property
+    def items(self) -> list[dict[Any, Any]]:  # type: ignore[override]
+        return rows_of(self._taken, list(self.columns or ()))
 
     def leave_out(self, columns: Sequence[Any]) -> None:
-        self._frame = self._frame.drop(columns=columns)
-        self.items = _rows(self._frame)
+        self.columns = [name for name in self.columns or () if name not in columns]
+        vars(self).pop("items", None)
 
     def _contents(self) -> Contents:
-        """Steps get rows of their own. Only a list or the like in a cell is the frame's too."""
-        frame = self._frame
-        of_objects = [column for _, column in frame.items() if column.dtype == object]
+        """Steps get rows of their own. Only a list or the like in a cell is the table's too."""
+        taken, names = self._taken, list(self.columns or ())
+        of_objects = (
+            [column for _, column in taken.items() if column.dtype == object]
+            if self._is_pandas
+            else []
+        )
         if any(can_change(map(type, column.tolist())) for column in of_objects):
-            return contents_of(_rows(frame), may_edit=self.reading.may_edit)
-        return _MadeOnDemand(functools.partial(_rows, frame))
+            return contents_of(rows_of(taken, names), may_edit=self.reading.may_edit)
+        return _MadeOnDemand(functools.partial(rows_of, taken, names))
 
     def take_over(self, record: LoopRecord, loop: Taker, *, by_position: bool) -> Found:
         return self._matched(record, self.items, by_position=by_position)
@@ -124,11 +125,3 @@ class _MadeOnDemand(Contents):
     @functools.cached_property
     def items(self) -> Any:
         return self._make()
-
-
-def _rows(frame: Any) -> list[dict[Any, Any]]:
-    names = frame.columns.tolist()
-    if not names:
-        return [{} for _ in range(len(frame))]
-    columns = [column.tolist() for _, column in frame.items()]
-    return list(map(dict, map(zip, repeat(names), zip(*columns, strict=True))))

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from flownb.files.writing.values import simplify, to_plain
+from flownb.files.writing.values import VALUE_COLUMN, simplify, to_plain
 
 _encode = msgspec.json.Encoder(enc_hook=simplify, decimal_format="number").encode
 _decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
@@ -56,6 +56,11 @@ def narrow_json(batch: list[bytes], columns: Mapping[str, str]) -> list[bytes]:
     for name, narrow_type in columns.items():
         for index, number in narrowed([_as_float(row.get(name)) for row in rows], narrow_type):
             rows[index][name] = number
+    if VALUE_COLUMN in columns:
+        bare = [None if record[0] == _BRACE else _as_float(record) for record in batch]
+        batch = batch.copy()
+        for index, number in narrowed(bare, columns[VALUE_COLUMN]):
+            batch[index] = _encode(number)
     return [_encode(row) if row else record for row, record in zip(rows, batch, strict=True)]
 
 

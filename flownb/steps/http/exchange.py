@@ -49,7 +49,7 @@ class Client:
 
     def fetch(self, request: Request) -> Any:
         """The reply's value. An error is Retryable or Permanent, and holds no credential."""
-        answer = Answer()
+        answer = Answer(is_outage=True)
         try:
             return self._follow(request)
         except httpx.TimeoutException:
