@@ -8,31 +8,22 @@ import asyncio
 import contextvars
 import signal
 import threading
-from base64 import b64encode
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
-from IPython.display import DisplayHandle, clear_output, display
+from IPython.display import clear_output, display
 
-from flownb.canvas.scene import build_scene
-from flownb.canvas.svg import scene_to_svg
+from flownb.canvas.scene import Scene, build_scene
 from flownb.canvas.widget.board import Page
 from flownb.canvas.widget.canvas import FlowCanvas
 from flownb.notebook.browser import ask
 from flownb.notebook.job import Job
 from flownb.notebook.results import results_of
+from flownb.notebook.still import Still
 from flownb.notebook.tracebacks import plain_errors
 from flownb.run import Run
-
-# The canvas and the still picture are two outputs side by side, and this shows one of them: the
-# canvas while its kernel lives, else the still. One output with both would show a widget error.
-_OUTPUT, _LIVE = ".jp-OutputArea-child", ":has(.flow-live:not(.jupyter-widgets-disconnected))"
-_ONE_PICTURE = (
-    f"<style>{_OUTPUT}{_LIVE} + {_OUTPUT}:has(.flow-still), "
-    f"{_OUTPUT}:not({_LIVE}):has(+ {_OUTPUT} .flow-still) {{display:none}}</style>"
-)
 
 
 class CanvasView:
@@ -44,7 +35,10 @@ class CanvasView:
         self.job, self.cell_id = job, cell_id
         self._shell, self._owns_output = shell, owns_output
         self._main_loop = asyncio.get_event_loop()
-        self.canvas = FlowCanvas(job.flow, self, page)
+        self._still = Still(job.cell.name, cell_id)
+        self.canvas = FlowCanvas(
+            job.flow, self, page, self._still.canvas_class, self._still.canvas_style
+        )
         self._display()
 
     def show(self) -> None:
@@ -109,20 +103,14 @@ class CanvasView:
     def _display(self) -> None:
         self._context = contextvars.copy_context()  # by this, output finds its cell
         display({**self.canvas.widget._repr_mimebundle_(), "text/plain": ""}, raw=True)
-        self._still = DisplayHandle()
-        self._still.display(self._picture(), raw=True)
+        self._still.display(self._scene(), self.canvas.page.theme)
 
-    def _picture(self) -> dict[str, str]:
-        run, name = self.canvas.run, self.job.cell.name
-        scene = build_scene(self.canvas.board.scene.layout, run.snapshot() if run else None)
-        svg = b64encode(scene_to_svg(scene, self.canvas.page.theme).encode()).decode()
-        image = (
-            f'<img class="flow-still" alt="The flow {name}" src="data:image/svg+xml;base64,{svg}">'
-        )
-        return {"text/html": _ONE_PICTURE + image, "text/plain": f"<the flow {name}>"}
+    def _scene(self) -> Scene:
+        run = self.canvas.run
+        return build_scene(self.canvas.board.scene.layout, run.snapshot() if run else None)
 
     def _update_still(self) -> None:
-        self._still.update(self._picture(), raw=True)
+        self._still.update(self._scene(), self.canvas.page.theme)
 
     def _show_results(self, run: Run | None) -> None:
         if run:

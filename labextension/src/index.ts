@@ -8,6 +8,7 @@ import { addCommands } from './commands';
 import { highlighting } from './highlight';
 import { routeInput } from './input';
 import { reportPage } from './page';
+import { hideDeadCanvases } from './still';
 
 const plugin: JupyterFrontEndPlugin<void> = {
   id: 'flownb:plugin',
@@ -24,6 +25,7 @@ const plugin: JupyterFrontEndPlugin<void> = {
     launcher: ILauncher | null,
   ) => {
     editors.addExtension(highlighting);
+    hideDeadCanvases();
     addCommands(app, tracker, palette, launcher);
     tracker.widgetAdded.connect((_, panel) => {
       serveCells(panel);

@@ -4,7 +4,7 @@ import type { IThemeManager } from '@jupyterlab/apputils';
 import { NotebookActions, type NotebookPanel } from '@jupyterlab/notebook';
 
 const USES_FLOW = /^\s*%%?flow\b/m;
-const LIVE_CANVAS = '.flow-live:not(.jupyter-widgets-disconnected)';
+export const LIVE_CANVAS = '.flow-live:not(.jupyter-widgets-disconnected)';
 
 export function reportPage(panel: NotebookPanel, themes: IThemeManager | null): void {
   let reported = '';

@@ -24,7 +24,7 @@ class Canvas:
         self.panel = self.root.locator(".flow-panel")
         self.status = self.root.locator(".flow-status")
         self.problem = self.root.locator(".flow-problem")
-        self.still = self.cell.locator("img.flow-still")
+        self.still = self.cell.locator(".jp-RenderedImage img")
 
     def button(self, action):
         return self.root.locator(f"button.flow-{action}")

@@ -1,15 +1,21 @@
 """flownb in real JupyterLab, driven in Chromium."""
 
 import re
-import subprocess
-import sys
+from base64 import b64decode
 from pathlib import Path
 
+import nbformat
 import pytest
+from nbconvert import HTMLExporter, LatexExporter
 from playwright.sync_api import expect
 
+from flownb.canvas.layout import layout
+from flownb.canvas.scene import build_scene
+from flownb.canvas.theme import LIGHT
+from flownb.notebook.still import Still
 from tests.browser.canvas import SPY, Canvas
 from tests.browser.lab import Notebook, eventually
+from tests.canvas.drawn import SMALL, graph_of
 from tests.notebook.test_running_again import ANY_WORK_IS_COSTLY
 
 pytestmark = pytest.mark.timeout(400)  # each wait has its own, shorter limit
@@ -80,15 +86,48 @@ def test_badges_count_while_the_cell_runs_and_the_end_is_saved(open_notebook, br
     expect(notebook.cell(2)).to_contain_text("10,000 rows")
     expect(page.locator(".jp-Notebook")).not_to_contain_text("rate exceeded")
 
-    notebook.save()
-    export = [sys.executable, "-m", "nbconvert", "--to=html", f"--output-dir={tmp_path}"]
-    subprocess.run([*export, "--output=saved", notebook.path], check=True, capture_output=True)
+    saved = notebook.save()
+    pngs = [cell.outputs[1].data["image/png"].strip() for cell in saved.cells[1:3]]
     with browser.new_context(offline=True) as offline:
-        exported = offline.new_page()
-        exported.goto((tmp_path / "saved.html").as_uri())
-        still = exported.locator("img.flow-still").last
-        expect(still).to_be_visible()
-        assert ">10,000/10,000<" in still.evaluate("image => atob(image.src.split(',')[1])")
+        for sanitize in (True, False):
+            html, _ = HTMLExporter(sanitize_html=sanitize).from_notebook_node(saved)
+            (exported := offline.new_page()).set_content(html)
+            exported.screenshot(path=tmp_path / f"sanitize-{sanitize}.png")
+            pictures = exported.locator("img:visible")
+            assert pictures.evaluate_all("all => all.map(each => each.src.split(',')[1])") == pngs
+            assert not re.search("base64|display: ?none|<the flow", exported.inner_text("body"))
+    latex, resources = LatexExporter().from_notebook_node(saved)
+    assert [b64decode(png) for png in pngs] == list(resources["outputs"].values())
+    assert [latex.count(name) for name in resources["outputs"]] == [1, 1]
+
+    untrusted = notebook.path.with_name("untrusted.ipynb")
+    saved.cells[0].source += "\n# Edited elsewhere, so its signature is gone."
+    for cell in saved.cells:
+        cell.metadata.pop("trusted", None)
+    nbformat.write(saved, untrusted)
+    notebook.command("docmanager:open", path=untrusted.name)
+    shown = page.locator(".jp-Notebook:visible")
+    expect(shown).to_contain_text("Edited elsewhere")
+    expect(shown.locator(".jp-OutputArea :is(img, canvas):visible")).to_have_count(2)
+    expect(shown).not_to_contain_text("widget")
+
+
+@pytest.mark.parametrize("output", ["output_container", "unheard-of"])
+def test_another_front_end_shows_the_canvas_or_else_the_still(browser, output):
+    own, other = Still("job", "first cell"), Still("job", "second cell")
+    scene = build_scene(layout(graph_of(SMALL)))
+    pngs = [still.output(scene, LIGHT)["obj"]["image/png"] for still in (own, other)]
+    outputs = [
+        f'<div id="canvas" class="{own.canvas_class}"><style>{own.canvas_style}</style>live</div>',
+        *(f'<img id="still-{n}" src="data:image/png;base64,{png}">' for n, png in enumerate(pngs)),
+    ]
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.set_content("".join(f'<div class="{output}"><div>{o}</div></div>' for o in outputs))
+        visible, ids = page.locator("[id]:visible"), "all => all.map(each => each.id)"
+        assert visible.evaluate_all(ids) == ["canvas", "still-1"]
+        page.locator("#canvas").evaluate("c => c.classList.add('jupyter-widgets-disconnected')")
+        assert visible.evaluate_all(ids) == ["still-0", "still-1"]
 
 
 def test_a_flow_is_built_run_stopped_and_resumed_by_mouse(open_notebook):

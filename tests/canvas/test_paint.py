@@ -9,6 +9,7 @@ from PIL import Image, ImageChops, ImageFilter
 
 from flownb.canvas.layout import layout
 from flownb.canvas.paint import Surface, View
+from flownb.canvas.png import scene_to_png
 from flownb.canvas.scene import build_scene
 from flownb.canvas.shapes import loose_wire
 from flownb.canvas.svg import to_svg
@@ -106,7 +107,7 @@ def picture(address):
     return image.crop((10, 10, image.width - 10, image.height - 10)).filter(ImageFilter.BoxBlur(3))
 
 
-def test_in_jupyterlab_the_canvas_shows_what_the_svg_does_also_after_a_reload(tmp_path):
+def test_in_jupyterlab_the_canvas_and_the_png_show_what_the_svg_does_also_after_a_reload(tmp_path):
     svg = to_svg(graph_of(NESTED), moment(failed=["alert"]))
     with (
         chromium() as browser,
@@ -115,6 +116,9 @@ def test_in_jupyterlab_the_canvas_shows_what_the_svg_does_also_after_a_reload(tm
     ):
         expected = picture(notebook.page.evaluate(SVG_AS_PNG, svg))
         canvas = notebook.cell(0).locator("canvas")
+        scene = build_scene(layout(graph_of(NESTED)), moment(failed=["alert"]))
+        png = picture(f",{base64.b64encode(scene_to_png(scene)).decode()}")
+        assert ImageChops.difference(png, expected).getextrema()[1] < 100
 
         def looks_the_same():
             shown = picture(canvas.evaluate("canvas => canvas.toDataURL()"))

@@ -21,7 +21,7 @@ def test_a_restart_and_a_line_above_call_nothing_and_a_new_prompt_says_why(kerne
     outputs = kernel.run(CELL)
     assert outputs.printed == ""
     assert re.search(r"step +calls +reused.*\n +ask +0 +2 ", outputs.tables["text/plain"])
-    assert "2 reused" in last_picture(outputs)
+    assert "2 reused" in last_picture(kernel, outputs)
     kernel.run("PROMPT = 'Shout'")
     assert "ask: calling again, since PROMPT changed\n" in kernel.run(CELL).printed
     assert kernel.value("job.last.value") == ["Shout 1", "Shout 2"]

@@ -2,6 +2,7 @@
 
 import base64
 import configparser
+import io
 import json
 import re
 import socket
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import httpx
 import pytest
+from PIL import Image
 
 from flownb.engine import OPTIONS
 from flownb.text.cell import FLAGS
@@ -24,19 +26,32 @@ def work(n):
     return n * 10
 """
 LOOP = "each(range(6)):\n    work\ncollect"
+NEWEST_PICTURE = """(
+    lambda scene: (
+        __import__("sys").modules["flownb.canvas.png"].scene_to_png(scene),
+        [shape.text for shape in scene.shapes if hasattr(shape, "text")],
+    )
+)(get_ipython().magics_manager.registry["FlowMagics"].workspace.views[-1].canvas.board.scene)"""
 
 
-def last_picture(outputs):
-    html = outputs.of("update_display_data")[-1]["data"]["text/html"]
-    return base64.b64decode(re.search(r'base64,([^"]*)', html)[1]).decode()
+def last_picture(kernel, outputs):
+    """The words on the saved picture, which must be that of the newest canvas."""
+    saved = outputs.of("update_display_data")[-1]["data"]["image/png"]
+    png, words = kernel.value(NEWEST_PICTURE)
+    assert pixels(base64.b64decode(saved)) == pixels(png)
+    return words
+
+
+def pixels(png):
+    return Image.open(io.BytesIO(png)).convert("RGB").tobytes()
 
 
 def test_a_cell_binds_draws_runs_and_shows_its_tables(kernel):
     outputs = kernel.run("%%flow job --input [1, 2, 3]\neach:\n    map(lambda n: {'n': n * n})")
     canvas, still, tables = (content["data"] for content in outputs.of("display_data"))
     assert "application/vnd.jupyter.widget-view+json" in canvas
-    assert "flow-still" in still["text/html"]
-    assert ">3/3<" in last_picture(outputs)
+    assert set(still) == {"image/png", "text/plain"}
+    assert "3/3" in last_picture(kernel, outputs)
     assert re.sub(r"\d\.\d\d s", "0.00 s", tables["text/plain"]).splitlines() == [
         "Outputs: 3 rows",
         *("   n", "0  1", "1  4", "2  9", ""),
@@ -134,7 +149,7 @@ def test_an_interrupt_ends_with_the_way_on(kernel):
     outputs = kernel.finish(request)
     assert outputs.status == "error"
     assert re.fullmatch(r"KeyboardInterrupt\n.*%flow resume job", outputs.error)
-    assert ">2/6<" in last_picture(outputs)
+    assert "2/6" in last_picture(kernel, outputs)
 
 
 def test_flow_run_uses_the_cells_options(kernel):
@@ -216,7 +231,7 @@ def test_running_a_cell_again_leaks_nothing(kernel):
 def test_a_million_items_show_briefly_and_say_what_is_left_out(kernel):
     outputs = kernel.run("%%flow job\neach(range(1_000_000)):\n    abs\ncollect")
     assert "1,000,000 rows; 999,990 rows not shown" in outputs.tables["text/plain"]
-    assert ">1,000,000/1,000,000<" in last_picture(outputs)
+    assert "1,000,000/1,000,000" in last_picture(kernel, outputs)
     assert len(json.dumps(outputs.of("display_data", "update_display_data"))) < 50_000
 
 

@@ -44,7 +44,7 @@ def test_with_only_python_it_opens_the_first_tutorial(clone, bare_path, tmp_path
                 page.goto(url)
                 notebook = Notebook(page, clone / "notebooks/01-first-flow.ipynb")
                 notebook.wait_until_idle()
-                expect(page.locator("img.flow-still")).to_be_visible()
+                expect(page.locator(".jp-RenderedImage img")).to_be_visible()
                 notebook.command("notebook:run-all-cells")
                 expect(page.locator(".flow-live canvas")).to_be_visible()
                 assert notebook.evaluate("len(remote.last.value)") == 263

@@ -31,13 +31,15 @@ def test_it_was_saved_after_one_run_from_the_top_with_its_pictures(path):
     flows = [cell for cell in cells if cell.source.startswith("%%flow")]
     assert flows
     for cell in flows:
-        assert "data:image/svg+xml" in json.dumps(cell.outputs)
+        assert any("image/png" in output.get("data", {}) for output in cell.outputs)
 
 
 def test_it_holds_no_warning_and_nothing_of_the_machine_it_ran_on(path):
     outputs = [output for cell in cells_of(path, "code") for output in cell.outputs]
     said = {output.text for output in outputs if output.get("name") == "stderr"}
     assert said <= {"4 kept from before look_up changed\n"}  # which its tutorial explains
+    for output in outputs:
+        output.get("data", {}).pop("image/png", None)
     assert OF_ONE_MACHINE.search(json.dumps(outputs)) is None
     assert "widgets" not in nbformat.read(path, as_version=4).metadata
 

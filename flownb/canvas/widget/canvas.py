@@ -26,7 +26,7 @@ from flownb.graph.model import Graph
 from flownb.masking import mask_text
 from flownb.progress import SAMPLE_SECONDS, Pace, Sampler
 
-STYLE = f"<style>{files(__package__).joinpath('style.css').read_text('utf-8')}</style>"
+STYLE = files(__package__).joinpath("style.css").read_text("utf-8")
 ZOOM_STEP = 1.25
 # Presses made while the kernel was busy all arrive as soon as it is free.
 QUEUED_PRESS_SECONDS = 0.25
@@ -34,7 +34,9 @@ FORMS = ("add", "send", "edit")
 
 
 class FlowCanvas:
-    def __init__(self, flow: FlowLike, host: Host, page: Page) -> None:
+    def __init__(
+        self, flow: FlowLike, host: Host, page: Page, css_class: str = "", css: str = ""
+    ) -> None:
         self.flow, self._host, self.page = flow, host, page
         self.selected: Target | None = None
         self._panel_page, self._panel_shows = "", self._moment()
@@ -67,10 +69,10 @@ class FlowCanvas:
         self._offer = parts.html("", "flow-offer flow-hidden")
         self._panel = parts.box([], "flow-panel flow-column flow-hidden")
         self._question = Question(parts)
-        top = [parts.html(STYLE, "flow-hidden"), self._toolbar.widget]
+        top = [parts.html(f"<style>{STYLE}{css}</style>", "flow-hidden"), self._toolbar.widget]
         top += [self._question.widget, board.widget]
         below = [self._more, self._problem, self._offer, self._panel]
-        self.widget = parts.box([*top, *below], "flow-live flow-column")
+        self.widget = parts.box([*top, *below], f"flow-live flow-column {css_class}")
         self.refresh()
 
     @property
