@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -23,11 +24,19 @@ class DefinitionError(Exception):
         self.source = source
 
     def __str__(self) -> str:
-        heading = self.reason if self.line is None else f"line {self.line}: {self.reason}"
+        from flownb.masking import mask_text
+
+        heading = mask_text(
+            self.reason if self.line is None else f"line {self.line}: {self.reason}"
+        )
         if not self.source:
             return heading
-        margin = len(self.source[: self.column].expandtabs(4))
-        return f"{heading}\n    {self.source.expandtabs(4).rstrip()}\n    {' ' * margin}^"
+        shown, before = mask_text(self.source), mask_text(self.source[: self.column])
+        margin = len(os.path.commonprefix([shown, before]).expandtabs(4))  # noqa: RUF071
+        return f"{heading}\n    {shown.expandtabs(4).rstrip()}\n    {' ' * margin}^"
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({str(self)!r})"
 
 
 class FlowError(Exception):
@@ -111,5 +120,7 @@ def calls_of_steps(counts: Mapping[str, int]) -> str:
 
 def say(text: str) -> None:
     """Tell the user something now: under the cell, or beside a command's results."""
-    sys.stderr.write(f"{text}\n")
+    from flownb.masking import mask_text
+
+    sys.stderr.write(f"{mask_text(text)}\n")
     sys.stderr.flush()

@@ -6,6 +6,7 @@ import contextlib
 import contextvars
 import functools
 import numbers
+import os
 import sys
 import threading
 import weakref
@@ -22,11 +23,13 @@ from flownb.engine import (
     Plans,
     Plugin,
     Resuming,
+    interrupting_async_steps,
 )
 from flownb.errors import DefinitionError, FlowError, say, suggest
 from flownb.graph.difference import difference
 from flownb.graph.model import Graph
 from flownb.history import History
+from flownb.masking import remember_credentials_among
 from flownb.run import Run, refusal
 from flownb.stores.folders import folder_of, script_of
 from flownb.text.document import Document
@@ -48,6 +51,7 @@ class Flow(Document):
     _plans: Plans | None = None
 
     def __init__(self, text: str, names: Mapping[str, Any], name: str | None = None) -> None:
+        _note_credentials(names)
         super().__init__(text, names, name or UNNAMED)
         self._is_named, self._script = bool(name), script_of(names)
         self.folder = folder_of(self._script)
@@ -116,9 +120,10 @@ class Flow(Document):
         thread = threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True)
         thread.start()
         try:
-            while not ended.is_set():  # a kernel's interrupt does not wake a sleeping loop
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(ended.wait(), 0.2)
+            with interrupting_async_steps(run.execution.stop):
+                while not ended.is_set():  # a kernel's interrupt does not wake a sleeping loop
+                    with contextlib.suppress(TimeoutError):
+                        await asyncio.wait_for(ended.wait(), 0.2)
         except asyncio.CancelledError:
             run.execution.stop.request()
             try:
@@ -327,6 +332,9 @@ class Flow(Document):
 
         return AddedColumns(None if self.name == UNNAMED else self.name, self.folder, graph)
 
+    def note_credentials(self) -> None:
+        _note_credentials(self.names)
+
     def twin(self) -> Self:
         """The same flow, with no run and no one watching."""
         twin = object.__new__(type(self))
@@ -355,6 +363,13 @@ class Flow(Document):
         if shell is not None and shell.user_ns.get(self.name) is self:
             return f"%flow resume {self.name}"
         return f"{self.name}.resume()"
+
+
+def _note_credentials(names: Mapping[str, Any]) -> None:
+    """So that they are hidden in an error that repeats one, whatever it looks like."""
+    remember_credentials_among(os.environ)
+    if isinstance(names, dict):
+        remember_credentials_among(names)
 
 
 def _own_columns(running: weakref.ref[Run]) -> list[Any]:

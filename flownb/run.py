@@ -7,7 +7,7 @@ import re
 import sys
 import weakref
 from collections import Counter
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from flownb.engine import (
     CannotResume,
@@ -20,6 +20,8 @@ from flownb.engine import (
     Status,
     WouldRepeat,
     advice_on,
+    answer_in,
+    carrying,
     describe,
     is_output,
     mark_of,
@@ -27,7 +29,7 @@ from flownb.engine import (
 )
 from flownb.errors import FlowError, RepeatError, Stop
 from flownb.graph.model import END, Graph
-from flownb.masking import mask_text
+from flownb.masking import fit_to_print, mask_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,6 +46,7 @@ class Owner(Protocol):
     def resume(self, run: Run, *, force: bool = ...) -> Run: ...
     def resume_hint(self, run: Run) -> str: ...
     def added_columns(self, graph: Graph) -> AddedColumns: ...
+    def note_credentials(self) -> None: ...
     def twin(self) -> Owner: ...
 
 
@@ -137,7 +140,7 @@ class Run:
 
     @property
     def errors(self) -> pd.DataFrame:
-        """A row for each failure, with credentials hidden. ``input`` is what the step got."""
+        """A row for each failure. ``input`` is what the step got; ``message`` is masked."""
         from flownb.tables.summaries import errors_table
 
         return errors_table(self.record)
@@ -217,6 +220,8 @@ class Run:
     def error(self) -> BaseException | None:
         """What a failed or cancelled run raises."""
         record = self.record
+        if self.status != "ok":
+            self.flow.note_credentials()
         if self.status == "cancelled" or record.interruption is not None:
             error = record.interruption or KeyboardInterrupt()
             for note in self._notes():
@@ -231,7 +236,7 @@ class Run:
         if cause is not None and not isinstance(cause, Stop):
             lines.append(f"The last error: {type(cause).__name__}: {_clipped(describe(cause))}")
         error = FlowError(mask_text("\n".join([*lines, *self._notes()])), self, step)
-        error.__cause__, error.retried = cause, True
+        error.__cause__, error.retried = cause and _fit_to_print(cause), True
         return error
 
     def _notes(self) -> list[str]:
@@ -266,7 +271,7 @@ class Run:
         retryable = bool(mark_of(cause))
         error = FlowError(mask_text("\n".join(lines)), self, failure.step, failure.index, retryable)
         error.retried = failure.retried or getattr(cause, "retried", False) is True
-        error.__cause__ = cause
+        error.__cause__ = _fit_to_print(cause)
         return error
 
 
@@ -277,6 +282,11 @@ def refusal(who: str, cause: CannotResume, run: Run | None) -> FlowError:
         error.what = cause.what
     error.__suppress_context__ = True
     return error
+
+
+def _fit_to_print(cause: BaseException) -> BaseException:
+    shown = fit_to_print(cause)
+    return shown if shown is cause else carrying(cast(Exception, shown), answer_in(cause))
 
 
 def _clipped(text: str, length: int = 2000) -> str:
@@ -290,10 +300,10 @@ def _users_line(error: BaseException) -> str:
     traceback = error.__traceback__
     if traceback is None:  # one from another process is text, and its cause
         found = re.search(r'File ".+", line (\d+), in .+\n    (.+)', str(error.__cause__ or ""))
-        return f", in line {found[1]} ({found[2][:100]})" if found else ""
+        return f", in line {found[1]} ({mask_text(found[2])[:100]})" if found else ""
     frame, number = traceback.tb_frame, traceback.tb_lineno
     package = (frame.f_globals.get("__name__") or "").partition(".")[0]
     if package in sys.stdlib_module_names or "site-packages" in frame.f_code.co_filename:
         return ""
     line = linecache.getline(frame.f_code.co_filename, number).strip()
-    return f", in line {number}" + (f" ({line[:100]})" if line else "")
+    return f", in line {number}" + (f" ({mask_text(line)[:100]})" if line else "")

@@ -37,6 +37,34 @@ def test_an_innocent_field_is_left(name):
     assert mask_text(repr(message)) == repr(message)
 
 
+@pytest.mark.parametrize("name", ["token", "auth", "cookie", "secret", "Authorization"])
+@pytest.mark.parametrize(
+    "value",
+    ["the", "##ing", "Oatmeal raisin", "state-of-the-art", "COVID-19", "2026", 42, "größer", ["a"]],
+)
+def test_ordinary_data_under_an_ambiguous_name_is_left(name, value):
+    message = {name: value}
+    assert mask(message) is message
+    assert mask_text(repr(message)) == repr(message)
+    assert mask(pd.DataFrame([message])).to_dict("records") == [message]
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"auth": ("me", "word")},
+        {"cookie": "a=1"},
+        {"Authorization": "Token abc"},
+        {"credentials": {"id": "x7Gk29aQ"}},
+        {"token": "aBcDeFgHiJ"},
+        {"access_token": "word"},
+        {"password": "word"},
+    ],
+)
+def test_what_looks_or_is_named_like_a_credential_is_hidden(message):
+    assert list(mask(message).values()) == ["***"]
+
+
 def test_real_records_come_back_as_they_are(data):
     for quake in json.loads((data / "earthquakes.json").read_text())["features"][:300]:
         assert mask(quake) is quake
@@ -112,11 +140,18 @@ def test_what_is_too_big_to_check_is_cut_not_shown():
         ('headers={"Authorization": f"Key {k}"}', 'headers={"Authorization": f"***"}'),
         ('env["API_KEY"] = "abc"', 'env["API_KEY"] = "***"'),
         ('get(auth=("me", "pw"), n=1)', "get(auth=(***), n=1)"),
-        ('secret="""a\nb""" + c', 'secret="""***""" + c'),
-        ('"{\\"token\\": \\"abc\\"}"', '"{\\"token\\": \\"***\\"}"'),
+        ('password="""a\nb""" + c', 'password="""***""" + c'),
+        ('"{\\"token\\": \\"abc123x\\"}"', '"{\\"token\\": \\"***\\"}"'),
         ("host=db password=abc user=me", "host=db password=*** user=me"),
         ("Cookie: a=1; b=2\nAccept: */*", "Cookie: ***\nAccept: */*"),
         ("X-Api-Key: abc123 was refused", "X-Api-Key: *** was refused"),
+        ('connect("sk-Zq81mmPa0x7Lw2")', 'connect("***")'),
+        ("Incorrect API key provided: 9f8e7d6c5b4a39281706.", "Incorrect API key provided: ***."),
+        ("AKIA" + "A1B2" * 4 + " and ghp_" + "a1B2" * 9, "*** and ***"),
+        ("sent eyJhbGciOiJub25lIn0.eyJzdWIiOiIxIn0.c2ln", "sent ***"),
+        ("https://hooks.slack.com/services/T01/B02/abc", "https://hooks.slack.com/services/***"),
+        ("BEGIN PRIVATE KEY-----\nMIIEvQIBADANBgkq\n-----", "BEGIN PRIVATE KEY-----***-----"),
+        ("token: my-secret-word", "token: ***"),
         ("{'password': 'cut sho", "{'password': '***"),
     ],
 )
@@ -133,6 +168,12 @@ def test_text(text, masked):
         'sorted(rows, key="name")',
         'connect(token=os.environ["TOKEN"], password=None)',
         "password: Field required",
+        "Top secret: 3 tips for a Basic HTML5 course",
+        "Unexpected token: 42",
+        "Unexpected token: '}' in a task-queue-of-the-day for sk-learn-pipelines",
+        "{'token': 'the', 'auth': 'approved', 'cookie': 'Chocolate chip'}",
+        "A new password: 8 characters or more",
+        "no order 550e8400-e29b-41d4-a716-446655440000",
         "{{$.token == 'the'}}",
     ],
 )
@@ -141,7 +182,23 @@ def test_innocent_text(text):
 
 
 @pytest.mark.parametrize(
-    "unit", ["a", "a=", "://", "://a", "token=", 'token="\\', "token=a(", "Bearer ", " ", "?a", "A"]
+    "unit",
+    [
+        "a",
+        "a=",
+        "://",
+        "://a",
+        "token=",
+        'token="\\',
+        "token=a(",
+        "Bearer ",
+        " ",
+        "?a",
+        "A",
+        "sk-",
+        "eyJ",
+        "a" * 16 + " ",
+    ],
 )
 def test_long_repetitive_text_finishes(unit):
     assert mask_text(unit * 100_000 + "\n\" '@ password=hunter2").count("hunter2") == 0

@@ -11,6 +11,7 @@ from typing import Any
 from xxhash import xxh3_128_digest
 
 from flownb.cache.failures import UsedResults
+from flownb.cache.files import Files, NamedFiles, changed_among
 from flownb.cache.reasons import reason, what_changed
 from flownb.engine import (
     PLACE,
@@ -36,6 +37,7 @@ MOST_AHEAD = 512  # results
 WORTH_LOCKING_SECONDS = 0.001  # a quicker call is not worth keeping other processes from
 MOST_FIELDS_NOTED = 1000
 _UNSTORABLE = object()
+_PARTS = 5  # of an Outcome. A stored one may have its files after those.
 
 Say = Callable[[str, str], None]  # a topic, of which it speaks once; and what to say
 
@@ -53,6 +55,7 @@ class Version:
         self.digest, self.number = description.digest, short(description.digest)
         self.can_tell = not description.unreadable and not self.uses_answers
         self.is_noted = False
+        self.files = NamedFiles.of(description) if asked is True else None
         self.earlier: list[Use] = []
         self.other_fields: list[tuple[str, ...] | None] = []  # that its results were stored by
 
@@ -67,13 +70,14 @@ class Version:
 
 
 class Asked:
-    __slots__ = ("ctx", "encoded", "given", "input", "message", "started", "version")
+    __slots__ = ("ctx", "encoded", "files", "given", "input", "message", "started", "version")
     ctx: Context
     message: Any
     version: Version
     input: Any  # the message, or the fields of it that count
     given: Any  # that, with what the step reads of its context
     encoded: bytes
+    files: Files
     started: float
 
 
@@ -195,6 +199,7 @@ class Cache(Memory):
                 about = asked.version.about(asked.input)
                 self._tell("miss", reason(earlier[0].about, about, self._step.callee))
             asked.started = perf_counter()
+            asked.files = asked.version.files.now(asked.input) if asked.version.files else {}
         return outcome
 
     def _look_up_other_ways(self, asked: Asked) -> Outcome | None:
@@ -234,14 +239,19 @@ class Cache(Memory):
             )
             return None
         try:
-            outcome: Outcome = self._pickles.loads(data)
+            outcome: Any = self._pickles.loads(data)
+            if len(outcome) > _PARTS:
+                if changed := changed_among(outcome[_PARTS]):
+                    self._tell("files", f"calling again, since the file {changed[0]} changed")
+                    return None
+                outcome = outcome[:_PARTS]
             if outcome[0] is not None:  # all now, as half of them cannot be sent
                 entries = [(at, self._pickles.loads(it), *rest) for at, it, *rest in outcome[0][1]]
-                outcome = ([], entries, outcome[0][2]), *outcome[1:]  # type: ignore[assignment]
+                outcome = ([], entries, outcome[0][2]), *outcome[1:]
         except Unloadable as error:
             self._tell("unloadable", f"calling again, since a result cannot be loaded: {error}")
             return None
-        return outcome
+        return outcome  # type: ignore[no-any-return]
 
     def entries(self, emitted: Emitted) -> Iterator[Entry]:
         return iter(emitted[1])
@@ -294,6 +304,10 @@ class Cache(Memory):
             is_edited = type(given) not in IMMUTABLE and self._encoded(given) != asked.encoded
             if self._is_remote and asked.ctx.place_was_sent:
                 self.used.note(asked.ctx.at, key := self._key(asked, version.fields, PLACE))
+            if asked.files:
+                for written in changed_among(asked.files):  # as a log is
+                    del asked.files[written]
+                ending = (*ending, asked.files)
             data = self._pickles.dumps((emitted, given if is_edited else None, *ending))
             if not version.is_noted:
                 self._note_use(asked)

@@ -32,6 +32,7 @@ from flownb.engine.calls.signals import (
 )
 from flownb.engine.calls.validation import describe
 from flownb.engine.concurrency.fibers import in_fiber
+from flownb.engine.concurrency.interrupts import interrupting_async_steps
 from flownb.engine.concurrency.waiting import GRACE_SECONDS, Cancelled, Promise, Stop
 from flownb.engine.concurrency.workers import Workers
 from flownb.engine.define.arguments import digest_of_settings
@@ -261,6 +262,7 @@ __all__ = [
     "fields_of",
     "function_or_template",
     "in_fiber",
+    "interrupting_async_steps",
     "is_model",
     "is_output",
     "kept_from_before",

@@ -18,6 +18,13 @@ _CREDENTIAL_NAME = re.compile(
 _INNOCENT_NAME = re.compile(
     r"(?:^|_)(?:per|first|last|next|page|continuation|eos|bos|pad|unk|sep|cls|mask|stop)_?token$"
 )
+# Data has these too, as in a column of a text's tokens. So the value must look the part.
+_AMBIGUOUS_NAME = re.compile(
+    r"""(?<!access_)(?<!refresh_)(?<!auth_)(?<!api_)(?<!bearer_)(?<!session_)(?<!client_)
+        (?: token | secret s? | cookie s? | credential s? | authori[sz]ation | (?:^|_) auth | bearer
+        ) (?: _value )? $""",
+    re.VERBOSE,
+)
 # These are ordinary field names, but credentials in a URL's query.
 _QUERY_NAMES = frozenset(
     {"key", "appid", "pass", "sig", "signature", "x-amz-signature", "x-goog-signature"}
@@ -25,10 +32,20 @@ _QUERY_NAMES = frozenset(
 
 
 def is_credential(name: object, *, in_query: bool = False) -> bool:
-    """Whether a field, header or query parameter of this name holds a credential."""
+    """Whether a field, header or query parameter of this name may hold a credential."""
     if not isinstance(name, str):
         return False
     return _names_a_credential(name[-64:]) or (in_query and name.lower() in _QUERY_NAMES)
+
+
+def is_surely_credential(name: str) -> bool:
+    """Whatever its value."""
+    return is_credential(name) and not _is_ambiguous(name[-64:])
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_ambiguous(name: str) -> bool:
+    return bool(_AMBIGUOUS_NAME.search("_".join(_WORD.findall(name)).lower()))
 
 
 @functools.lru_cache(maxsize=4096)

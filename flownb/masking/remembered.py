@@ -2,8 +2,13 @@
 
 import json
 import threading
+from collections.abc import Mapping
 from itertools import chain
+from typing import Any
 from urllib.parse import quote, quote_plus
+
+from flownb.masking.looks import may_be_a_credential
+from flownb.masking.names import is_credential
 
 MAX_SECRETS = 512
 SECRET_LENGTHS = range(6, 8193)  # a shorter one would blot out ordinary words and numbers
@@ -49,6 +54,15 @@ def remember_secret(value: str) -> None:
     """Hide *value* wherever it turns up in masked text. The latest MAX_SECRETS are kept."""
     if len(value) in SECRET_LENGTHS:
         _secrets.add(value)
+
+
+def remember_credentials_among(variables: Mapping[str, Any]) -> None:
+    """Those such as ``OPENAI_API_KEY``, of a notebook or the environment."""
+    for name in filter(is_credential, list(variables)):
+        value = variables.get(name)
+        is_one_word = type(value) is str and len(value) >= 8 and len(value.split()) == 1
+        if is_one_word and not str(value).startswith("/") and may_be_a_credential(str(value)):
+            remember_secret(str(value))
 
 
 def secrets_in(text: str) -> list[str]:

@@ -3,11 +3,13 @@
 import dataclasses
 from collections import deque
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any
 
 from pydantic import BaseModel
 
-from flownb.masking.names import is_credential
+from flownb.masking.looks import may_be_a_credential
+from flownb.masking.names import is_credential, is_surely_credential
 from flownb.masking.text import HIDDEN, mask_text
 
 CUT = "… (not shown)"
@@ -15,6 +17,7 @@ CUT = "… (not shown)"
 MAX_VALUES = 100_000  # looked at in one call of mask
 MAX_CHARACTERS = 2_000_000
 MAX_DEPTH = 50
+MOST_LEVELS, MOST_PARTS = 2, 200  # of a value under a name such as `auth`
 
 
 def mask(value: Any, *, copy: bool = False) -> Any:
@@ -69,7 +72,12 @@ class _Masker:
             return self._items(value)
         if type(value).__name__ == "DataFrame" and hasattr(value, "assign"):
             columns = [name for name in value.columns if is_credential(name)]
-            value = value.assign(**dict.fromkeys(columns, HIDDEN)) if columns else value
+            for name in columns:
+                hidden = [  # its repr shows only the ends
+                    MOST_PARTS <= place < len(value) - MOST_PARTS or _is_hidden(name, cell)
+                    for place, cell in enumerate(value[name].tolist())
+                ]
+                value = value.assign(**{name: value[name].astype(object).mask(hidden, HIDDEN)})
             self.values_left -= 1000  # its repr is slow
         text = repr(value)
         shown = self._text(text)
@@ -104,7 +112,25 @@ class _Masker:
 def _is_hidden(name: Any, value: Any) -> bool:
     if not is_credential(name) or value is None or isinstance(value, bool | float):
         return False
-    return not isinstance(value, str) or value != ""
+    if is_surely_credential(name):
+        return not isinstance(value, str) or value != ""
+    is_login = isinstance(value, tuple) and len(value) == 2 and name.lower().endswith("auth")
+    return is_login or _holds_an_odd_text(value, MOST_LEVELS)
+
+
+def _holds_an_odd_text(value: Any, levels: int) -> bool:
+    """What is too large to look through is taken to."""
+    if isinstance(value, str | bytes):
+        return may_be_a_credential(value if isinstance(value, str) else value.decode("latin-1"))
+    if value is None or isinstance(value, int | float):
+        return False
+    fields = _fields_of(value)
+    parts = value if fields is None else fields.values()
+    if fields is None and not isinstance(value, list | tuple | set | frozenset):
+        return not hasattr(value, "dtype")
+    looked_at = list(islice(parts, MOST_PARTS + 1))
+    is_too_large = not levels or len(looked_at) > MOST_PARTS
+    return is_too_large or any(_holds_an_odd_text(part, levels - 1) for part in looked_at)
 
 
 def _fields_of(value: Any) -> Mapping[Any, Any] | None:

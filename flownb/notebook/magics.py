@@ -14,7 +14,7 @@ from flownb.errors import suggest
 from flownb.notebook.asking import ask
 from flownb.notebook.listings import cached_results, show_steps, stored_runs
 from flownb.notebook.manual import CELL_MANUAL, COMMANDS, LINE_MANUAL
-from flownb.notebook.tracebacks import plain_errors
+from flownb.notebook.tracebacks import PlainErrors
 from flownb.notebook.workspace import Workspace
 from flownb.text.cell import is_flow_cell
 
@@ -46,7 +46,7 @@ class FlowMagics(Magics):
     @no_var_expand
     @cell_magic("flow")  # type: ignore[arg-type]
     def flow_cell(self, line: str, text: str) -> None:
-        with plain_errors(self.shell):
+        with PlainErrors(self.shell):
             job = self.workspace.define(line, text)
             asking, action = functools.partial(ask, self.shell), job.start
             if job.cell.no_run:
@@ -64,7 +64,7 @@ class FlowMagics(Magics):
         if command not in COMMANDS:
             mistake = f"%flow has no command {command!r}." if command else "%flow needs a command."
             raise UsageError(mistake + (suggest(command, COMMANDS) or f"\n{LINE_MANUAL}"))
-        with plain_errors(self.shell):
+        with PlainErrors(self.shell):
             if command == "runs":
                 return stored_runs(words, self.shell.user_ns)
             if command == "cache":

@@ -22,7 +22,7 @@ from flownb.notebook.browser import ask
 from flownb.notebook.job import Job
 from flownb.notebook.results import results_of
 from flownb.notebook.still import Still
-from flownb.notebook.tracebacks import plain_errors
+from flownb.notebook.tracebacks import PlainErrors
 from flownb.run import Run
 
 
@@ -142,7 +142,7 @@ class CanvasView:
         # Between requests, the kernel ignores interrupts.
         handler = signal.signal(signal.SIGINT, signal.default_int_handler)
         try:
-            with plain_errors(self._shell):
+            with PlainErrors(self._shell):
                 self.perform(action)
         except (Exception, KeyboardInterrupt):
             self._shell.showtraceback()

@@ -2,33 +2,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import re
 from functools import partial
 
 from IPython.core.interactiveshell import InteractiveShell
 
 from flownb.engine import RemoteTraceback, without_engine_frames
 from flownb.errors import DefinitionError, FlowError
-from flownb.masking import mask_text
+from flownb.masking import mask_text, original_of
+
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
-@contextmanager
-def plain_errors(shell: InteractiveShell) -> Iterator[None]:
+class PlainErrors:
     """flownb's errors and interrupts go on up, so the cell fails, but show without our frames."""
-    try:
-        yield
-    except (DefinitionError, FlowError, KeyboardInterrupt) as error:
-        # IPython asks an exception for this before it renders a traceback itself.
-        vars(error)["_render_traceback_"] = partial(list, _lines(shell, error))
-        raise
+
+    def __init__(self, shell: InteractiveShell) -> None:
+        self._shell = shell
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, DefinitionError | FlowError | KeyboardInterrupt):
+            # IPython asks an exception for this before it renders a traceback itself.
+            vars(error)["_render_traceback_"] = partial(list, _lines(self._shell, error))
+            if (cause := error.__cause__) and (frames := original_of(cause).__traceback__):
+                error.__traceback__ = frames  # %debug starts in the last frame
+
+
+def _masked(coloured: str) -> str:
+    """Colours stand between a name and its value, so a part with a credential loses them."""
+    plain = _COLOUR.sub("", coloured)
+    return coloured if (shown := mask_text(plain)) is plain else shown
 
 
 def _lines(shell: InteractiveShell, error: BaseException) -> list[str]:
     lines = []
-    if (cause := error.__cause__) and (frames := without_engine_frames(cause.__traceback__)):
+    cause = error.__cause__ and original_of(error.__cause__)
+    if cause and (frames := without_engine_frames(cause.__traceback__)):
         lines = shell.InteractiveTB.structured_traceback(type(cause), cause, frames, tb_offset=0)
-        lines = [*map(mask_text, lines), ""]
+        lines = [*map(_masked, lines), ""]
     elif cause and isinstance(cause.__cause__, RemoteTraceback):
         lines = [mask_text(str(cause.__cause__).strip()), ""]
     name = type(error).__name__

@@ -19,7 +19,7 @@ from flownb.engine import (
     RunRecord,
     describe,
 )
-from flownb.masking import mask, mask_text
+from flownb.masking import mask_text
 from flownb.tables.columns import column, objects
 
 _DONE = ("loop", "parent", "total", "ok", "dropped", "failed", "pending", "seconds")
@@ -104,7 +104,7 @@ def errors_table(run: RunRecord) -> pd.DataFrame:
             type(failure.error).__name__,
             mask_text(describe(failure.error)),
             failure.attempts,
-            mask(item if failure.shared and record.name else failure.input),
+            item if failure.shared and record.name else failure.input,
             failure.error,
         )
         for record, own in failures
@@ -140,8 +140,6 @@ def items_table(run: RunRecord) -> pd.DataFrame:
             errors[start + index] = mask_text(
                 f"{type(failure.error).__name__}: {describe(failure.error)}"
             )
-    if any(step.callee.endswith("http_request") for step in run.graph.steps.values()):
-        inputs = objects(list(map(mask, inputs)))  # an item may hold what is sent to sign in
     owner, labels = np.repeat(np.arange(len(runs)), sizes), _Labels(run)
     columns = {
         "loop": pd.array([record.name for record in runs], dtype="str").take(owner),

@@ -24,6 +24,7 @@ from flownb.engine import (
 from flownb.errors import DefinitionError, suggest
 from flownb.expressions import TemplateSyntaxError
 from flownb.graph.model import Port
+from flownb.masking import fit_to_print
 from flownb.steps import registry
 from flownb.text.namespace import Namespace, undefined
 from flownb.text.slips import bare_path, misplaced, passed_message
@@ -84,7 +85,7 @@ class Binder:
             raise self._located(error, written, line.callee_start) from _users_cause(error)
         except Exception as error:
             reason = f"{line.callee} cannot be a step. {type(error).__name__}: {error}"
-            raise self._source.error(reason, line.callee_start) from error
+            raise self._source.error(reason, line.callee_start) from fit_to_print(error)
 
     def _refuse_misplaced(
         self, line: StepLine, named: list[Argument], error: ArgumentError

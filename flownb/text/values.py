@@ -14,6 +14,7 @@ from typing import Any
 
 from flownb.engine import Lazy
 from flownb.errors import DefinitionError
+from flownb.masking import fit_to_print
 from flownb.text.namespace import Namespace, undefined
 from flownb.text.picking import is_dotted_name, only_picks_from_data
 from flownb.text.source import Source
@@ -61,7 +62,9 @@ class Evaluator:
             reason = f"this argument raised {type(error).__name__}: {error}"
             own_frames = error.__traceback__ and error.__traceback__.tb_next
             cause = error.with_traceback(own_frames)
-            raise self._source.error(reason, argument.value_start) from cause
+            raise self._source.error(reason, argument.value_start) from (
+                cause and fit_to_print(cause)
+            )
 
     def _parse(self, argument: Argument) -> ast.expr:
         try:

@@ -64,3 +64,21 @@ def test_one_interrupt_stops_an_awaited_run(kernel):
     kernel.manager.interrupt_kernel()
     assert kernel.finish(request).status != "ok"
     assert kernel.value("(job.last.status, job.last.done.pending.tolist())") == ("cancelled", [9])
+
+
+def test_an_interrupt_reaches_an_async_step_that_blocks(kernel):
+    kernel.run("import time\nasync def block(n):\n    print('in', flush=True)\n    time.sleep(n)")
+    kernel.run("%%flow job --no-run\neach([600]):\n    block")
+    request = kernel.start("await job.arun()")
+    kernel.wait_for(lambda message: message["content"].get("text", "").startswith("in"))
+    kernel.manager.interrupt_kernel()
+    assert kernel.finish(request).status != "ok"
+    assert kernel.value("(job.last.status, job.last.done.pending.tolist())") == ("cancelled", [1])
+
+
+def test_the_debugger_starts_in_the_steps_own_frame(kernel):
+    kernel.run(
+        "def ask(n):\n    doubled = 2 * n\n    raise ValueError('no ' + 'sk-Zq81mmPa0x7Lw2')"
+    )
+    assert "Zq81" not in kernel.run("%%flow job\neach([21]):\n    ask").error
+    assert "=> 42" in kernel.answering("%debug", "print('=>', doubled)", "q").printed

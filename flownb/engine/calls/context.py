@@ -191,13 +191,20 @@ class Context:
             return self.send(port, value)
         except Failed as failed:
             self.passing = failed.failure
+        except (Cancelled, KeyboardInterrupt):
+            self.saw_stop = self.tools.stop.requested
+            raise
         raise self.passing.error
 
     def sleep(self, seconds: float) -> None:
         """Wait, until an interrupt at most. Among async steps this holds no thread."""
         if not 0 <= seconds < math.inf:
             raise ValueError(f"cannot wait for {seconds} seconds")
-        self.tools.stop.sleep(seconds)
+        try:
+            self.tools.stop.sleep(seconds)
+        except Cancelled:
+            self.saw_stop = True
+            raise
 
     def wait_for_others(self, seconds: float) -> None:
         """While another call works on the same key."""
@@ -263,6 +270,6 @@ def meta_of(run_id: str, index: int | None, total: int | None) -> dict[str, Any]
     return {
         "workflowRunId": run_id,
         "totalChunks": total,
-        "currentChunk": None if index is None else index + 1,
+        "currentChunk": index,
         "currentIndex": index,
     }

@@ -9,11 +9,15 @@ from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]  # `signal` adds 15 µs a run, to make enums
 import _thread
+import contextlib
 import signal
 import sys
 import threading
+from collections.abc import Iterator
 from types import FrameType
 
+from flownb.engine.concurrency.fibers import in_fiber
+from flownb.engine.concurrency.swallowing import keep_from_being_swallowed
 from flownb.engine.concurrency.waiting import GRACE_SECONDS, Stop
 
 INSIST_AFTER_SECONDS = GRACE_SECONDS + 0.15
@@ -54,6 +58,7 @@ class InterruptGuard:
             # Not threading.Thread, which takes locks that the interrupted code may hold.
             _thread.start_new_thread(self._insist, (self._over, _thread.get_ident()))
         if self._insisting or _in_users_code(frame):
+            keep_from_being_swallowed(frame)
             raise KeyboardInterrupt
 
     def _insist(self, over: _thread.LockType, main: int) -> None:
@@ -63,6 +68,32 @@ class InterruptGuard:
                 signal.raise_signal(signal.SIGINT)
             else:
                 signal.pthread_kill(main, signal.SIGINT)
+
+
+@contextlib.contextmanager
+def interrupting_async_steps(stop: Stop) -> Iterator[None]:
+    """A kernel, like ``asyncio.run``, interrupts through the event loop, which a step may block."""
+    before, is_over = signal.getsignal(signal.SIGINT), False
+    if threading.current_thread() is not threading.main_thread() or not callable(before):
+        yield
+        return
+
+    def on_signal(number: int, frame: FrameType | None) -> None:
+        is_in_a_step = not is_over and in_fiber() and _in_users_code(frame)
+        if is_in_a_step:
+            stop.request()
+            keep_from_being_swallowed(frame)
+        before(number, frame)
+        if is_in_a_step:
+            raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, on_signal)
+    try:
+        yield
+    finally:
+        is_over = True
+        if signal.getsignal(signal.SIGINT) is on_signal:
+            signal.signal(signal.SIGINT, before)
 
 
 def _in_users_code(frame: FrameType | None) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from time import monotonic
 from typing import Any
 
 from flownb.engine.concurrency.fibers import await_in_fiber, in_fiber
+from flownb.engine.concurrency.swallowing import keep_from_being_swallowed
 
 GRACE_SECONDS = 0.5  # for calls in flight to finish after an interrupt
 
@@ -84,6 +86,8 @@ class Stop:
     def stop_following(self, tie: Token[Stop]) -> None:
         if tie.old_value is not Token.MISSING:
             tie.old_value.listeners.discard(self._follow)
+            if tie.old_value.requested and not tie.old_value.abandoned:
+                keep_from_being_swallowed(sys._getframe())
         _CURRENT.reset(tie)
 
     def abandon(self) -> None:

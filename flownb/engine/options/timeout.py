@@ -5,9 +5,36 @@ from __future__ import annotations
 from time import monotonic
 from typing import Any
 
-from flownb.engine.calls.context import Call, Context
+from flownb.engine.calls.context import Call, Context, Tools
+from flownb.engine.calls.signals import Deferred, Retryable
 from flownb.engine.concurrency.fibers import await_in_fiber, in_fiber
-from flownb.engine.concurrency.waiting import Cancelled
+from flownb.engine.concurrency.waiting import Cancelled, Promise
+
+# Calls that have timed out and still hold a thread.
+MOST_OF_A_RUN, MOST_OF_A_PROCESS = 100, 1000
+_in_this_process: set[Promise] = set()
+
+
+def _leave_behind(promise: Promise, tools: Tools) -> None:
+    for calls in (tools.own(set[Promise]), _in_this_process):
+        calls.add(promise)
+        promise.wakers.append(lambda _, calls=calls: calls.discard(promise))  # type: ignore[misc]
+        if promise.done:
+            calls.discard(promise)
+
+
+def _wait_for_room(tools: Tools, step: str, seconds: float) -> None:
+    own, deadline = tools.own(set[Promise]), monotonic() + max(seconds, 1.0)
+    while len(own) >= MOST_OF_A_RUN or len(_in_this_process) >= MOST_OF_A_PROCESS:
+        if tools.halted is not None or monotonic() > deadline:
+            is_own = len(own) >= MOST_OF_A_RUN
+            why = (
+                f"{MOST_OF_A_RUN if is_own else MOST_OF_A_PROCESS:,} calls have timed out and not "
+                "returned, and each holds a thread. Give the client a timeout of its own"
+                + ("" if is_own else ", and restart Python")
+            )
+            raise Deferred if tools.halt(step, why) else Retryable(why)
+        tools.stop.sleep(0.02)
 
 
 def timed_out(step: str, seconds: float) -> TimeoutError:
@@ -18,12 +45,17 @@ def with_timeout(call: Call, seconds: float, step: str, *, sees_context: bool) -
     """Python cannot end a blocking call, so it runs in a thread that may be left behind."""
 
     def timed(message: Any, ctx: Context) -> Any:
+        if _in_this_process:
+            _wait_for_room(ctx.tools, step, seconds)
         promise = ctx.tools.workers.in_thread(call, message, ctx)
         if not ctx.tools.stop.wait(promise, seconds, patient=True):
+            _leave_behind(promise, ctx.tools)
             raise timed_out(step, seconds)
         return promise.result()
 
     def timed_and_told(message: Any, ctx: Context) -> Any:
+        if _in_this_process:
+            _wait_for_room(ctx.tools, step, seconds)
         deadline = monotonic() + seconds
         sending = False
 
@@ -48,6 +80,7 @@ def with_timeout(call: Call, seconds: float, step: str, *, sees_context: bool) -
                     return promise.result()
                 break
         one_try.expired = True
+        _leave_behind(promise, ctx.tools)
         raise timed_out(step, seconds)
 
     return timed_and_told if sees_context else timed

@@ -12,6 +12,7 @@ from flownb.engine.calls.signals import Deferred
 from flownb.engine.concurrency.waiting import Stop
 from flownb.engine.concurrency.workers import Workers
 from flownb.engine.record.failure import Failed, Failure
+from flownb.engine.record.frames import FAILURES_WITH_FRAMES, clear_variables
 from flownb.engine.record.loops import Inside, LoopRecord
 from flownb.engine.record.run import RunRecord
 from flownb.engine.record.status import DROPPED, FAILED, HELD, MAX_STEPS, OK, OK_OTHER, Path
@@ -105,6 +106,17 @@ class LoopRun:
         elif self.max_errors is not None and len(self.record.failures) >= self.max_errors:
             why = f"{self.max_errors:,} items have failed, which is its max_errors. See run.errors"
             self.run.tools.halt(str(self.record.name), why, failure.error)
+        if (
+            self.failure is None or failure.error is not self.failure.error
+        ):  # that one goes on up, and may be the run's
+            self._spare_memory(failure.error)
+
+    def _spare_memory(self, error: BaseException) -> None:
+        whole, halted = self.run.with_frames, self.run.tools.halted
+        if len(whole) < FAILURES_WITH_FRAMES:
+            whole.add(id(error))
+        elif id(error) not in whole and not (halted and halted.cause is error):
+            clear_variables(error)
 
     def fail_unreadable(self, index: int, error: Exception, text: str) -> None:
         """Fail the item of a record that cannot be read. The items read before it still finish."""

@@ -49,6 +49,7 @@ class RunState:
         "tools",
         "trial_left",
         "watch",
+        "with_frames",
     )
 
     def __init__(self, record: RunRecord, tools: Tools, memo: Memo) -> None:
@@ -58,6 +59,7 @@ class RunState:
         self.files: dict[int, Any] = {}  # of each step that writes
         self.trial_left: dict[str, int] = {}  # the items that each outermost loop may still take
         self.denied: dict[int, tuple[int, float]] = {}  # each step's calls in a row, and since when
+        self.with_frames: set[int] = set()  # the ids of the errors that keep their variables
         self.hooks = _NO_HOOKS
         self.resume: Resume | None = None
         self.watch: Watch | None = None
