@@ -20,8 +20,6 @@ class Value(NamedTuple):
 
 
 class Code:
-    is_test = False  # of a step such as where
-
     def __init__(self) -> None:
         self._lines = ["def template(message, place=None):"]
         self._indent = 1

@@ -154,12 +154,14 @@ def _positive(bound: Any, user: str) -> Any:
     return bound
 
 
-def _timestamp(seconds: Any = None) -> str:
-    seconds = plain(seconds)
-    if type(seconds) is float and is_null(seconds):
+def _timestamp(*given: Any) -> str:
+    # Tiny Systems asks for the current time with RFC3339($), as its calls need an argument.
+    is_now = not given or type(plain(given[0])) is dict
+    seconds = time.time() if is_now else as_number(given[0], "RFC3339()")
+    if is_null(seconds):
         raise Fault("RFC3339() needs a number, not NaN")
     try:
-        moment = datetime.fromtimestamp(seconds if type(seconds) in NUMBERS else time.time(), UTC)
+        moment = datetime.fromtimestamp(seconds, UTC)
         return to_text(moment.astimezone().replace(microsecond=0))
     except (ValueError, OverflowError, OSError):
         raise Fault("RFC3339() needs seconds up to the year 9999. Are these ms?") from None

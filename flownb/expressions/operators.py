@@ -132,7 +132,7 @@ def equal(left: Any, right: Any, depth: int = 0) -> bool:
     return kind is type(right) and kind in (str, bool, bytes) and bool(left == right)
 
 
-def _ordering(holds: Binary, *, in_a_test: bool = False) -> Binary:
+def _ordering(holds: Binary) -> Binary:
     def compare(left: Any, right: Any) -> bool:
         left, right = plain(left), plain(right)
         kinds = {type(left), type(right)}
@@ -143,7 +143,8 @@ def _ordering(holds: Binary, *, in_a_test: bool = False) -> Binary:
                 return bool(holds(*pair))
             if str in kinds:
                 raise Fault("to compare with a time write '2025-03-01'; with a duration, '90m'")
-        elif in_a_test and kinds & NUMBERS and str in kinds:
+        elif kinds & NUMBERS and str in kinds:
+            # A quiet false for every '20' > 15 would drop every item, or take the wrong branch.
             text, number = (left, right) if type(left) is str else (right, left)
             if NUMERAL.fullmatch(text) and not is_null(number):
                 raise Fault(
@@ -201,8 +202,4 @@ OPERATORS: dict[str, Binary] = {
     **{symbol: _ordering(holds) for symbol, holds in ORDERINGS.items()},
     **{symbol: _on_numbers(symbol, apply) for symbol, apply in _ON_NUMBERS.items()},
     **{symbol: _on_wholes(symbol, apply) for symbol, apply in _ON_WHOLES.items()},
-}
-# In a step's test, a quiet false for every '20' > 15 would drop every item.
-OPERATORS_IN_A_TEST = OPERATORS | {
-    symbol: _ordering(holds, in_a_test=True) for symbol, holds in ORDERINGS.items()
 }

@@ -86,8 +86,7 @@ def binary(code: Code, symbol: str, left: Value, right: Value) -> str:
         unusual = f"type({name}) not in {code.bind(values.NEVER_NULL)}"
         is_null = f"{name} is None or {unusual} and {code.call(values.is_null, name)}"
         return is_null if symbol == "==" else f"not ({is_null})"
-    table = operators.OPERATORS_IN_A_TEST if code.is_test else operators.OPERATORS
-    general = code.call(table[symbol], left.name, right.name)
+    general = code.call(operators.OPERATORS[symbol], left.name, right.name)
     return _either(f"{left.name} {symbol} {right.name}", _quick_when(symbol, left, right), general)
 
 

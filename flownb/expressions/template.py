@@ -54,7 +54,6 @@ def compile_test(text: str) -> Template:
         reason = "a test is one expression, all of it inside the braces: {{$.delay > 15}}"
         raise TemplateSyntaxError(reason, text, 0)
     builder = _Builder()
-    builder.code.is_test = True
     return builder.finish(text, builder.expression(parts[0], as_test))
 
 

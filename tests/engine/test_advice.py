@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from flownb import DefinitionError, Flow, FlowError, evaluate
+from flownb import DefinitionError, Flow, FlowError
 
 ROWS = [{"Sex": "MALE", "Body Mass": 3750}]
 
@@ -49,7 +49,6 @@ def test_nothing_is_said_to_be_kept_when_nothing_has_finished():
 
 def test_a_number_held_as_text_fails_a_test_rather_than_dropping_every_item():
     assert "number(...)" in error_of('each(["20"]):\n    where("{{$ > 15}}")')
-    assert evaluate("{{$ > 15}}", "20") is False
 
 
 def test_a_template_as_the_path_of_write_is_refused():

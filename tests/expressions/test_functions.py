@@ -144,8 +144,8 @@ def test_random_numbers_are_drawn_for_each_element(value):
 def test_clock(value):
     before = int(time.time())
     readings = [value("now()"), value("now($)")]
-    for call in ("RFC3339()", "RFC3339('x')"):
-        readings.append(datetime.fromisoformat(value(call)).timestamp())
+    for call in ("RFC3339()", "RFC3339($)"):
+        readings.append(datetime.fromisoformat(value(call, {})).timestamp())
     assert all(before <= reading <= time.time() for reading in readings)
 
 
@@ -169,7 +169,7 @@ def test_timestamps_are_local(value, monkeypatch, zone, expected):
         *("contains($.words, 'a')", "substr('abc', 1, -1)", "substr('abc', 0.5)", "abs(true)"),
         *("b64decode('*')", "b64decode('/w==')", "sqrt(-1)", "log(0)", "logb(0)", "y0(-1)"),
         *("erfinv(2)", "erfcinv(0)", "pow10(0.5)", "factorial(-1)", "rand(0)", "randint(0.5)"),
-        "RFC3339(1740000000000)",
+        *("RFC3339(1740000000000)", "RFC3339('1740000000')", "RFC3339(null)"),
     ],
 )
 def test_a_wrong_argument_names_the_function(value, expression):

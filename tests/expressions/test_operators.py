@@ -132,3 +132,9 @@ def test_constants(value):
         "log10e": 0.434294482,
     }
     assert {name: value(name) for name in expected} == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("expression", ["$[0] > 15", "15 <= $[0] ? 'a' : 'b'", "$[?(@ > 15)]"])
+def test_a_number_held_as_text_is_not_quietly_out_of_order(value, expression):
+    with pytest.raises(ExpressionError, match=r"Put number\(...\) round the text"):
+        value(expression, ["20"])

@@ -8,6 +8,7 @@ from urllib.parse import quote
 import cloudpickle
 import pytest
 
+import flownb
 from flownb.expressions import (
     ExpressionError,
     TemplateSyntaxError,
@@ -100,6 +101,11 @@ def test_place():
     assert not compile_template("$item {{'$item' + $.item}}").uses_place
     with pytest.raises(ExpressionError, match=r"\$item has a value only in a running flow"):
         template.function(None)
+
+
+def test_chunks_are_counted_from_0():
+    text = 'each(["a", "b"]):\n    map("{{$meta.currentChunk}} of {{$meta.totalChunks}}")\ncollect'
+    assert flownb.Flow.parse(text).run().value == ["0 of 2", "1 of 2"]
 
 
 def test_has_expression():
