@@ -11,6 +11,7 @@ from opentelemetry import context, propagate, trace
 
 from flownb.engine import (
     Cancelled,
+    ComponentBinding,
     Failed,
     Failure,
     GroupRun,
@@ -23,6 +24,8 @@ from flownb.engine import (
 from flownb.graph.model import Step
 from flownb.masking import mask_text
 from flownb.tracing.observer import Observer, place_of
+
+_KINDS = {"http_request": trace.SpanKind.CLIENT, "http_server": trace.SpanKind.SERVER}
 
 
 class Spans(Observer):
@@ -51,11 +54,11 @@ class Spans(Observer):
     def wrap_hop(self, step: Step, receive: Send) -> Send:
         if not self.watches_hops:
             return receive
-        start_span, name = self._tracer.start_span, step.name
+        start_span, name, kind = self._tracer.start_span, step.name, _kind_of(step)
         of_step = {"flownb.step": name, "flownb.run.id": self._run_id}
 
         def traced(message: Any, at: ItemRun) -> Any:
-            span = start_span(name, attributes=of_step | _of_item(at))
+            span = start_span(name, kind=kind, attributes=of_step | _of_item(at))
             token = context.attach(trace.set_span_in_context(span))
             try:
                 return receive(message, at)
@@ -92,6 +95,11 @@ class Spans(Observer):
                 frames = "".join(traceback.format_tb(error.__traceback__))
                 attributes["exception.stacktrace"] = mask_text(frames)
         span.add_event("exception" if name == "error" else name, attributes)
+
+
+def _kind_of(step: Step) -> trace.SpanKind:
+    built_in = step.binding.component.name if isinstance(step.binding, ComponentBinding) else ""
+    return _KINDS.get(built_in, trace.SpanKind.INTERNAL)
 
 
 def _of_item(at: ItemRun | None) -> dict[str, Any]:

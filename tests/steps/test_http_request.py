@@ -18,6 +18,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+import httpx
 import numpy as np
 import pandas as pd
 import pytest
@@ -26,6 +27,7 @@ from hypothesis import strategies as st
 from pydantic import SecretStr
 
 from flownb import Busy, DefinitionError, Flow, FlowError, Permanent, Retryable
+from flownb.steps.http.connections import _proxy_for
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -306,8 +308,20 @@ TEXT = {"Content-Type": "text/plain"}
         (b"\x89PNG\xff", {"Content-Type": "image/png"}, b"\x89PNG\xff"),
         (gzip.compress(b"[1,") + gzip.compress(b"2]"), {"Content-Encoding": "gzip"}, [1, 2]),
         (zlib.compress(b"[1]"), {"Content-Encoding": "deflate"}, [1]),
+        ('["Vardø"]', {"Content-Type": "application/json; charset=iso-8859-1"}, ["Vardø"]),
+        ('["Vardø"]', {"Content-Type": "text/plain; charset=iso-8859-1"}, ["Vardø"]),
+        ('"Vardø"', {"Content-Type": "application/json; charset=utf8mb4"}, "Vardø"),
+        ('["ø"]'.encode("latin-1"), {"Content-Type": "application/json; charset=latin-1"}, ["ø"]),
+        (
+            '["ø"]'.encode("utf-16-le"),
+            {"Content-Type": "application/json; charset=utf-16le"},
+            ["ø"],
+        ),
+        ("é", {"Content-Type": "text/plain; charset=iso-8859-1"}, "Ã©"),
+        ("{}\n{}\n", JSON, "{}\n{}\n"),
+        ("OK", JSON, "OK"),
     ],
-    ids=range(12),
+    ids=range(20),
 )
 def test_the_value_is_the_json_else_the_text(server, body, headers, value):
     url = server.answer("/", 200, body, headers)
@@ -478,6 +492,39 @@ def test_the_proxy_of_the_environment(server, other, monkeypatch):
     assert (len(server.seen), len(other.seen)) == (1, 1)
 
 
+@pytest.mark.parametrize(
+    ("entries", "goes_direct"),
+    [("a.test, 127.0.0.0/8", True), ("127.0.0.9/24", True), ("127.1.0.0/16,::/0,127/x", False)],
+)
+def test_no_proxy_takes_ranges(server, other, monkeypatch, entries, goes_direct):
+    monkeypatch.setenv("http_proxy", other.url)
+    monkeypatch.setenv("no_proxy", entries)
+    fetch(server.url)
+    assert (len(server.seen), len(other.seen)) == ((1, 0) if goes_direct else (0, 1))
+
+
+@pytest.mark.parametrize(
+    ("entries", "goes_direct"),
+    [("::/64", True), ("::1", True), ("[0::1]/128", True), ("fd00::/8,0.0.0.0/0", False)],
+)
+def test_no_proxy_takes_ipv6_ranges(monkeypatch, entries, goes_direct):
+    monkeypatch.setenv("http_proxy", "http://127.0.0.1:1")
+    monkeypatch.setenv("no_proxy", entries)
+    assert (_proxy_for(httpx.URL("http://[::1]:2/")) is None) == goes_direct
+
+
+def test_json_that_is_cut_short_does_not_pass_for_text(server):
+    assert_error(failure(server.answer("/", 200, '{"a": [1,', JSON)), Retryable, "damaged JSON")
+
+
+@pytest.mark.parametrize("path", ["/api/webhooks/7/{}", "/bot123456:{}/sendMessage"])
+def test_the_token_in_a_webhooks_address_is_hidden(server, path):
+    token = f"Xy7{uuid.uuid4().hex}"
+    said = str(failure(server.answer(path.format(token), 404)))
+    assert token not in said
+    assert path[:4] in said
+
+
 def test_https_checks_the_certificate_and_keeps_the_deadline(tmp_path, monkeypatch):
     command = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=a"
     command += " -addext subjectAltName=IP:127.0.0.1"
@@ -574,8 +621,10 @@ def test_credentials_show_nowhere(server, secret, arguments, caplog):
         flow.run()
     assert secret in unquote(str(server.seen[0])) or basic in str(server.seen[0])
     assert caught.value.__cause__.__context__ is None
-    shown = [before, flow.to_svg(), flow.to_mermaid(), caplog.text, flow.last.errors.to_csv()]
-    shown += [repr(flow), repr(flow.last), flow.last.items.to_csv()]
+    shown = [before, flow.to_svg(), flow.to_mermaid(), caplog.text, repr(flow), repr(flow.last)]
+    # A run holds the user's own items whole.
+    tables = flow.last.errors, flow.last.items
+    shown += [table.drop(columns="input", errors="ignore").to_csv() for table in tables]
     shown += traceback.format_exception(caught.value)
     assert [text for text in shown if "s3cr3t" in text or basic in text] == []
 

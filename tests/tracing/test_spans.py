@@ -4,14 +4,14 @@ from collections import defaultdict
 
 import httpx
 import pytest
-from opentelemetry import trace
+from opentelemetry import baggage, context, trace
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.sdk.trace.sampling import Decision, StaticSampler
 from pydantic import BaseModel
 
-from flownb import Flow, FlowError
+from flownb import Flow, FlowError, Response
 
 
 @pytest.fixture
@@ -156,3 +156,44 @@ def test_a_timers_firing_begins_a_trace_even_if_serving_began_in_a_span(spans):
     assert fired.wait(30)
     server.stop(30)
     assert [span.parent for span in spans() if span.name == "flow job"] == [None]
+
+
+@pytest.fixture
+def echoes_headers(monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+    with Flow.parse('http_server\nmap("{{$.headers}}")').serve() as server:
+        yield server
+
+
+@pytest.mark.parametrize("options", ["", "with timeout=30"])
+def test_a_trace_goes_on_from_http_request_to_http_server(spans, echoes_headers, options):
+    token = context.attach(baggage.set_baggage("customer", "ann"))
+    try:
+        sent = Flow.parse(f"http_request({echoes_headers.url!r}) {options}").run().value
+    finally:
+        context.detach(token)
+    named = {span.name: span for span in spans()}
+    client, server = named.pop("http_request"), named.pop("http_server")
+    assert (client.kind, server.kind) == (trace.SpanKind.CLIENT, trace.SpanKind.SERVER)
+    assert {span.kind for span in named.values()} == {trace.SpanKind.INTERNAL}
+    assert sent["traceparent"].split("-")[2] == f"{client.context.span_id:016x}"
+    assert server.context.trace_id == client.context.trace_id
+    assert "baggage" not in sent
+
+
+@pytest.mark.usefixtures("spans")
+@pytest.mark.parametrize("own", ["mine", None])
+def test_a_steps_own_traceparent_wins(echoes_headers, own):
+    text = f"http_request({echoes_headers.url!r}, headers={{'TraceParent': {own!r}}})"
+    assert Flow.parse(text).run().value.get("traceparent") == own
+
+
+@pytest.mark.usefixtures("spans")
+def test_the_trace_does_not_follow_a_redirect_to_another_origin(echoes_headers):
+    moved = Response(None, 307, {"Location": echoes_headers.url})
+    with Flow.parse("http_server\nmap(lambda _: moved)", {"moved": moved}).serve() as first:
+        assert "traceparent" not in Flow.parse(f"http_request({first.url!r})").run().value
+
+
+def test_with_no_provider_no_trace_is_sent(echoes_headers):
+    assert "traceparent" not in Flow.parse(f"http_request({echoes_headers.url!r})").run().value

@@ -6,7 +6,9 @@ one pool under one lock, which grows slow with hundreds of workers.
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import ipaddress
 import logging
 import os
 import ssl
@@ -107,7 +109,17 @@ def _proxy_for(url: httpx.URL) -> str | None:
     proxy = proxies.get(url.scheme) or proxies.get("all")
     if not proxy or urllib.request.proxy_bypass(url.netloc.decode()):
         return None
+    if any(_is_in_range(url.host, entry) for entry in proxies.get("no", "").split(",")):
+        return None
     return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _is_in_range(host: str, entry: str) -> bool:
+    """urllib matches the entries of NO_PROXY only as text."""
+    network = entry.strip().replace("[", "").replace("]", "")
+    with contextlib.suppress(ValueError):  # one of them is a name
+        return ipaddress.ip_address(host) in ipaddress.ip_network(network, strict=False)
+    return False
 
 
 _loading_authorities = threading.Lock()  # it takes long, and every worker asks at the same moment

@@ -134,20 +134,29 @@ def _check_size(size: int, limit: int) -> None:
 
 
 def _value_of(response: httpx.Response, content: bytes) -> Any:
-    try:
-        text = content.decode(response.charset_encoding or "utf-8").removeprefix("\ufeff")
-    except (LookupError, ValueError):
-        return content
-    # Many servers call their JSON plain text, but the plain text 007 or null is no JSON.
     kind = response.headers.get("content-type", "").partition(";")[0].strip().lower()
-    if kind.endswith(("/json", "+json")) or text.lstrip().startswith(("{", "[")):
+    says_json = kind.endswith(("/json", "+json"))
+    text, damage = None, None
+    # JSON is UTF-8 whatever charset is named beside it (RFC 8259), so that is tried first.
+    for charset in dict.fromkeys(["utf-8", response.charset_encoding or "utf-8"]):
         try:
-            return json.loads(text)
-        except RecursionError:
-            raise Permanent("was answered with JSON that is nested too deeply") from None
-        except ValueError:
-            return text
-    return text
+            text = content.decode(charset).removeprefix("\ufeff")
+        except (LookupError, ValueError):
+            text = None
+            continue
+        # Many servers call their JSON plain text, but the plain text 007 or null is no JSON.
+        is_container = text.lstrip().startswith(("{", "["))
+        if says_json or is_container:
+            try:
+                return json.loads(text)
+            except RecursionError:
+                raise Permanent("was answered with JSON that is nested too deeply") from None
+            except ValueError as error:
+                is_json_lines = str(error).startswith("Extra data")
+                damage = str(error) if says_json and is_container and not is_json_lines else None
+    if damage is not None:
+        raise Retryable(f"was answered with damaged JSON: {damage}")
+    return content if text is None else text
 
 
 def _status_error(response: httpx.Response, content: bytes) -> Exception:

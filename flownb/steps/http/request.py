@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import contextlib
 import re
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -24,6 +25,8 @@ DEFAULT_HEADERS = {"accept": "application/json, */*;q=0.8", "user-agent": "flown
 _OWN_HEADERS = ("content-length", "transfer-encoding", "accept-encoding")
 _TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _MASKED_SECRET = encode_json(SecretStr("any"))
+_BOT_TOKEN = re.compile(r"bot(\d+:[\w-]{20,})")
+_RANDOM_SEGMENT = re.compile(r"(?=.*[A-Z\d])[\w@-]{20,}")
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
@@ -83,8 +86,9 @@ class RequestTemplate:
             fields["authorization"] = f"Basic {base64.b64encode(login).decode()}"
             url = url.copy_with(userinfo=b"")
         fields.update(_header_fields(headers))
+        fields.update(_trace_fields(headers))
         fields["accept-encoding"] = "identity" if "range" in fields else "gzip"
-        secrets += _header_credentials(fields)
+        secrets += [*_header_credentials(fields), *_path_credentials(url)]
         if url.query:
             query = parse_qsl(url.query.decode())
             secrets += [value for name, value in query if is_credential(name, in_query=True)]
@@ -136,6 +140,19 @@ def _header_fields(headers: Any) -> dict[str, str]:
     return fields
 
 
+def _trace_fields(headers: Mapping[str, Any] | None) -> dict[str, str]:
+    """The headers that name the current span, unless the step's own say otherwise."""
+    if "opentelemetry.trace" not in sys.modules:
+        return {}
+    from opentelemetry import context, propagate, trace
+
+    fields: dict[str, str] = {}
+    # The span alone: baggage is the application's data, which is not for every API that it calls.
+    propagate.inject(fields, trace.set_span_in_context(trace.get_current_span(), context.Context()))
+    fields = {name.lower(): value for name, value in fields.items()}
+    return {} if any(str(name).lower() in fields for name in headers or ()) else fields
+
+
 def _cookie_checks(headers: Any) -> Iterator[Any]:
     """Functions that raise if a value put into a Cookie header would add a second cookie."""
 
@@ -161,6 +178,14 @@ def _header_credentials(fields: Mapping[str, str]) -> Iterator[str]:
             with contextlib.suppress(ValueError):
                 user, _, password = base64.b64decode(token).decode().partition(":")
                 yield password or user
+
+
+def _path_credentials(url: httpx.URL) -> Iterator[str]:
+    """The address of a webhook or a bot is all that it takes to post there."""
+    path = url.path
+    yield from _BOT_TOKEN.findall(path)
+    if "hook" in url.host or "hook" in path:
+        yield from filter(_RANDOM_SEGMENT.fullmatch, path.split("/"))
 
 
 def _credentials_in(body: Any, depth: int = 3) -> Iterator[str]:
