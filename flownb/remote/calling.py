@@ -128,7 +128,7 @@ class Route:
             placed = always_placed or self._to in _wanting_context
             place = self._whereabouts(ctx) if placed else None
             request = wire.pack_hop(headers, body, arguments, place)
-            identity = self._identity(message, body, ctx) if is_stored else ""
+            identity = self._identity(message, body, ctx, waits) if is_stored else ""
             reply = transport.exchange(self, request, ctx, identity)
             outcome = wire.unpack_reply(self.module, reply)
             if outcome.counted:
@@ -148,13 +148,19 @@ class Route:
 
         return hop
 
-    def _identity(self, message: Any, body: bytes, ctx: Context) -> str:
+    def _identity(self, message: Any, body: bytes, ctx: Context, waits: bool) -> str:
         """The same for the same work, so that it is stored once and gets no other's result."""
         # The key covers the arguments, but for credentials, whose renewal repeats no work.
         work = ctx.key.encode() + body
         if self._once:
-            with contextlib.suppress(NotJson):  # a run that does not wait sends each duplicate
+            try:
                 work = b"once " + to_json(self._once.read(message, ctx, ctx.tools.workers))
+            except NotJson as error:
+                if not waits:  # such a run sends each duplicate, and only this name tells them
+                    raise ModuleRefusal(
+                        f"module {self.module}: with wait=False, the once= key of {self.step} "
+                        f"must be JSON, but it {error}. Make it text or a number."
+                    ) from None
         return xxhash.xxh3_128_hexdigest(b"%b\n%b" % (self._to.encode(), work))
 
     def _own_port(self, port: str) -> str:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from flownb.engine import Permanent, Retryable
 
 
@@ -23,6 +25,14 @@ class ContextWanted(ModuleRefusal):
 
 class TooDeep(ModuleRefusal):
     """Hops within hops have passed the limit."""
+
+
+class PartialResult(Permanent):
+    """A signal's run has ended without its failed items. *value* is what the others gave."""
+
+    def __init__(self, reason: str, value: Any) -> None:
+        super().__init__(reason)
+        self.value = value
 
 
 def too_large(module: str, what: str, size: int, limit: int) -> ModuleRefusal:

@@ -83,13 +83,13 @@ class Host(Service):
             super().submit(request, done)
 
     def answer(self, hop: Hop, request: Packet) -> Packet:
-        headers = request.headers
+        headers, is_from_a_flow = request.headers, wire.is_from_a_flow(request)
         if hop.port == SETTINGS_PORT:
             self.offers.configure(hop)
             return wire.pack_value(b"null")
         compiled = self.offers.compiled(hop)
         if compiled.takes_context and hop.place is None:
-            if wire.is_from_a_flow(request):
+            if is_from_a_flow:
                 raise ContextWanted(f"module {self.module}: {hop.name} takes a Context")
             fresh = os.urandom(16).hex()
             hop.place = Whereabouts(headers.get(wire.RUN, fresh), headers.get(wire.KEY, fresh))
@@ -100,14 +100,16 @@ class Host(Service):
         ctx.own_counts = {}
         try:
             result = within_context(self.module, hop, headers, compiled.call, hop.message, ctx)
-            reply = self._reply_of(hop, result, recording)
+            reply = self._reply_of(hop, result, recording, is_from_a_flow)
         except Exception as error:
-            reply = wire.pack_failure(error, () if hop.is_signal else recording.sent)
+            reply = wire.pack_failure(error, recording.sent if is_from_a_flow else ())
         if ctx.own_counts:
             reply.headers[wire.COUNTED] = json.dumps(ctx.own_counts)
         return reply
 
-    def _reply_of(self, hop: Hop, result: Any, recording: _Recording) -> Packet:
+    def _reply_of(
+        self, hop: Hop, result: Any, recording: _Recording, is_for_a_flow: bool
+    ) -> Packet:
         sent = recording.sent
         if type(result) is not Emit and not sent:
             return wire.pack_value(self.json(hop, result))
@@ -115,9 +117,9 @@ class Host(Service):
         if result is not DROP and result is not NOTHING and hop.port != CONTROL_PORT:
             port, value = (result.port, result.value) if type(result) is Emit else ("out", result)
             last = recording.encode(port, value)
-        if not hop.is_signal:
+        if is_for_a_flow:
             return wire.pack_outcome(sent, last, result is DROP)
-        # A sender from outside gets what left the step, as `run.value` gives it.
+        # Any other sender would take an envelope for data. It gets what `run.value` would give.
         left = [entry for entry in (*sent, last) if entry]
         values = [data for port, data in left if port != CONTROL_PORT or hop.port == CONTROL_PORT]
         several = b"[%s]" % b",".join(values) if values else b"null"

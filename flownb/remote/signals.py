@@ -8,7 +8,7 @@ from typing import Any
 
 from flownb.remote import environment, wire
 from flownb.remote.background import start
-from flownb.remote.errors import ModuleRefusal
+from flownb.remote.errors import ModuleRefusal, PartialResult
 from flownb.remote.service import Service
 from flownb.remote.traces import within_context
 from flownb.remote.wire import Hop, Packet
@@ -27,7 +27,12 @@ class _Signals(Service):
                 f"{self.module} is a served flow, not a module: it takes only x-from: signal"
             )
         target = f"{hop.name}.{hop.port}" if hop.port else hop.name
-        value = within_context(self.module, hop, request.headers, self._send, target, hop.message)
+        try:
+            value = within_context(
+                self.module, hop, request.headers, self._send, target, hop.message
+            )
+        except PartialResult as partial:
+            return Packet(wire.pack_failure(partial).headers, self.json(hop, partial.value))
         return wire.pack_value(self.json(hop, value))
 
 

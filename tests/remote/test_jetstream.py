@@ -121,6 +121,13 @@ def test_once_holds_for_hops_that_are_not_waited_for(server, over_nats, tmp_path
     assert sorted(lines(tmp_path / "log")) == ["1", "2"]
 
 
+def test_a_once_key_that_cannot_find_duplicates_is_refused(server, over_nats):
+    flow = Flow.parse('echo with module="shop", once=str.encode')
+    with pytest.raises(FlowError, match="once= key of echo must be JSON"):
+        flow.run("a", durable=True, wait=False)
+    assert flow.run("a", durable=True).value == "a"
+
+
 def test_a_hop_is_delivered_again_only_if_its_worker_dies(server, monkeypatch, tmp_path):
     monkeypatch.setenv("TINY_NATS_URL", server.url)
     flow = Flow.parse('held with module="relay"')

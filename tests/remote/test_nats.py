@@ -33,6 +33,29 @@ def test_a_bare_client_signals_a_worker_and_gets_the_reply(server, nats_worker):
     assert "no: Field required" in ask("total:in", {})[0]["x-error"]
 
 
+def test_a_module_of_another_kind_gets_no_envelope(server, nats_worker):
+    def ask(target, message):
+        sender = {"x-from": "3fa81c2e.common.split-x7k2p:item", "x-edge-id": "edge-1"}
+        reply = signal(server.url, "shop", target, message, **sender)
+        return reply.headers or {}, reply.data
+
+    assert ask("count_to:in", 2) == ({}, b'[{"count":0},{"count":1}]')
+    assert ask("sort:in", 50) == ({}, b"50")
+    assert ask("evens:in", 1) == ({"x-empty": "1"}, b"")
+    headers, body = ask("count_to:in", 5)
+    assert (headers.keys(), body) == ({"x-error", "x-error-code"}, b"")
+
+
+def test_a_signal_is_told_that_its_result_is_partial(server, monkeypatch):
+    monkeypatch.setenv("TINY_NATS_URL", server.url)
+    text = 'signal\neach(on_error="continue"):\n    int\ncollect'
+    with Flow.parse(text, name="sums").serve():
+        whole = signal(server.url, "sums", "signal:in", ["1"])
+        partial = signal(server.url, "sums", "signal:in", ["1", "x"])
+    assert (whole.headers or {}, whole.data) == ({}, b"[1]")
+    assert (partial.headers["x-error-code"], partial.data) == ("PartialResult", b"[1]")
+
+
 def test_a_bare_worker_sees_the_headers_and_is_understood(server, monkeypatch):
     monkeypatch.setenv("TINY_NATS_URL", server.url)
     seen = []
