@@ -6,7 +6,7 @@ import ipaddress
 import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, tzinfo
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pydantic import Field
 
@@ -23,15 +23,6 @@ SHORTEST_TICK_SECONDS = 0.001
 LONGEST_TICK_SECONDS = 366 * 24 * 3600
 MOST_REQUESTS_AT_ONCE = 1000
 
-_NICKNAMES = {
-    "@hourly": "0 * * * *",
-    "@daily": "0 0 * * *",
-    "@midnight": "0 0 * * *",
-    "@weekly": "0 0 * * 0",
-    "@monthly": "0 0 1 * *",
-    "@yearly": "0 0 1 1 *",
-    "@annually": "0 0 1 1 *",
-}
 _TICK_MESSAGE = Field(None, description="What it sends. Left out: {tick, time}.")
 
 
@@ -94,12 +85,10 @@ class Cron(Timer):
             raise ValueError(f"the schedule {settings.schedule!r} never comes round")
 
     def next_after(self, timestamp: float) -> float | None:
-        from cronsim import CronSim
+        from flownb.steps.schedule import Schedule
 
-        start = datetime.fromtimestamp(timestamp, _zone_named(self.settings.timezone))
-        schedule = self.settings.schedule
-        moment = next(CronSim(_NICKNAMES.get(schedule, schedule), start), None)
-        return None if moment is None else moment.timestamp()
+        zone = _zone_named(self.settings.timezone)
+        return Schedule(self.settings.schedule, zone).next_after(timestamp)
 
 
 def _zone_named(name: str | None) -> tzinfo:
@@ -162,6 +151,11 @@ class HttpServer(Trigger):
         )
         raw: bool = Field(False, description="Give the body as an open binary file, unparsed.")
         stream: bool = Field(True, description="Send a slow loop's results as they finish.")
+        on_partial: Literal["fail", "send"] = Field(
+            "fail",
+            description='If items have failed: "fail" answers 424, with the other results. '
+            '"send" answers as usual, and never streams.',
+        )
 
     def on_settings(self, settings: Any) -> None:
         if not re.fullmatch(r"/[^?#\s]*", settings.path):

@@ -18,6 +18,7 @@ from flownb.masking import mask_text
 
 ROWS_KEPT = 1000
 LONGEST_ERROR = 500
+SECONDS_TO_SETTLE = 5
 
 
 class ServedRun(Protocol):
@@ -40,6 +41,13 @@ class Served(Protocol):
     def graph(self) -> Graph: ...
     def entry_of(self, target: str) -> tuple[str, str]: ...
     def prepare(self, message: Any, *, durable: bool, entry: tuple[str, str]) -> ServedRun: ...
+
+
+class Outgoing(Protocol):
+    """A firing's reply, from when its run has ended."""
+
+    def is_over(self) -> bool: ...
+    def wait(self) -> bool: ...
 
 
 @dataclass(slots=True)
@@ -65,8 +73,10 @@ class Stopping(Exception):
 class Shot:
     """One firing while it lasts. Leaving its ``with`` block completes its row."""
 
-    run: ServedRun | None = None  # None if it could not start
+    run: ServedRun | None = None  # None if it could not start, or only the reply is left
     error: BaseException | None = None
+    reply: Outgoing | None = None
+    _final_status: str | None = None
 
     def __init__(self, firings: Firings, entry: tuple[str, str], message: Any) -> None:
         self._firings = firings
@@ -87,9 +97,19 @@ class Shot:
             self.run.execution.run()
             self.error = self.run.error()
 
+    def wait_for_reply(self) -> None:
+        """The run is let go first, so that slow clients keep no results in memory."""
+        self._final_status, self.run = self.status, None
+        is_cut = self.reply is not None and not self.reply.wait()
+        if is_cut and self._final_status in ("ok", "partial"):
+            why = "the server stopped" if self._firings.stopping.is_set() else "the client left"
+            self._final_status, self.row.error = "cut", f"{why} before the reply had been sent"
+
     @property
     def status(self) -> str:
         """The run's, except that any error but an interrupt is a failure: a step's exit, too."""
+        if self._final_status is not None:
+            return self._final_status
         if isinstance(self.error, KeyboardInterrupt):
             return "cancelled"
         return "failed" if self.error or self.run is None else self.run.record.status
@@ -117,7 +137,7 @@ class Firings:
         self.stopping = threading.Event()
         self._going: set[Shot] = set()
         self._lock = threading.Lock()
-        self._changed = threading.Condition(self._lock)  # only a server that is stopping waits
+        self._changed = threading.Condition(self._lock)
 
     def fire(self, entry: tuple[str, str], message: Any) -> Shot:
         """One whole firing, on this thread. Raises Stopping, and nothing else."""
@@ -141,29 +161,37 @@ class Firings:
             with self._lock:
                 self._going.discard(shot)
                 self.counts[shot.row.status] += 1
-                if self.stopping.is_set():
-                    self._changed.notify_all()
+                self._changed.notify_all()
+
+    def settle(self) -> None:
+        """A client may have its reply a moment before the row is complete. Wait for those rows."""
+        over = [shot for shot in self._others() if shot.reply and shot.reply.is_over()]
+        with self._changed:
+            self._changed.wait_for(lambda: self._going.isdisjoint(over), SECONDS_TO_SETTLE)
 
     def drain(self, seconds: float) -> None:
-        """Give the runs that long to finish, and then interrupt them."""
+        """Give the runs and their replies that long to finish, and then interrupt the runs."""
         try:
-            self._wait(seconds)
+            self._wait_until_none(self._others, seconds)
         finally:
             for execution in self._executions():
                 execution.stop.request()
-            self._wait(GRACE_SECONDS + 0.2)
+            self._wait_until_none(self._running, GRACE_SECONDS + 0.2)
             for execution in self._executions():
                 execution.finish()
-            for shot in self._others():
+            for shot in self._running():
                 shot.row.status = "cancelled"
 
     def _others(self) -> list[Shot]:
         """A step may stop its own server, and its run then goes on to its end."""
         return [shot for shot in list(self._going) if shot.thread != threading.get_ident()]
 
-    def _executions(self) -> list[Execution]:
-        return [shot.run.execution for shot in self._others() if shot.run]
+    def _running(self) -> list[Shot]:
+        return [shot for shot in self._others() if shot.reply is None]
 
-    def _wait(self, seconds: float) -> None:
+    def _executions(self) -> list[Execution]:
+        return [run.execution for shot in self._running() if (run := shot.run)]
+
+    def _wait_until_none(self, shots: Callable[[], list[Shot]], seconds: float) -> None:
         with self._changed:
-            self._changed.wait_for(lambda: not self._others(), seconds)
+            self._changed.wait_for(lambda: not shots(), seconds)

@@ -75,6 +75,10 @@ class Server:
     def _signal(self, target: str, message: Any) -> Any:
         shot = self._firings.fire(self._flow.entry_of(target), message)
         if shot.error is None and shot.run is not None:
+            if shot.status == "partial":
+                from flownb.remote import PartialResult
+
+                raise PartialResult(f"some items of {self._flow.name} failed", shot.run.value)
             return shot.run.value
         stopped = RuntimeError(f"{self._flow.name} was stopped before this signal's run had ended")
         raise shot.error if isinstance(shot.error, Exception) else stopped
@@ -93,20 +97,23 @@ class Server:
         """A row for each of the last 1,000 firings, oldest first."""
         from flownb.tables.firings import firings_table
 
+        self._firings.settle()
         return firings_table(self._firings.rows.copy())
 
     @property
     def counts(self) -> dict[str, int]:
         """How many firings have ended with each status, since serving began."""
+        self._firings.settle()
         return dict(self._firings.counts)
 
     @property
     def last_error(self) -> BaseException | None:
         """What the latest failed firing raised. A FlowError has its ``run``."""
+        self._firings.settle()
         return self._firings.last_error
 
     def stop(self, seconds: float = SECONDS_TO_FINISH) -> None:
-        """Free the ports, give the firings *seconds* to finish, and interrupt the rest."""
+        """Free the ports, give the firings and their replies *seconds*, and cut the rest."""
         if not self._first_to_stop.acquire(blocking=False):
             return
         self._firings.stopping.set()
@@ -119,6 +126,7 @@ class Server:
                 self._stop_signals()
             for listener in self._listeners:
                 listener.close()
+            self._firings.settle()
             for timer in self._timers:
                 if timer is not threading.current_thread():
                     timer.join(0.1)  # one that is stuck in a step ends when the step returns

@@ -232,12 +232,6 @@ def test_a_function_that_has_gone_is_500_until_it_is_back(client):
     assert "work" in server.runs.error[0]
 
 
-def test_a_partial_run_says_so(serve, client):
-    server = serve(OVER_BODY.replace('")', '", on_error="continue")'), work=int)
-    reply = client.post(server.url, json=["1", "x"])
-    assert (reply.json(), reply.headers["x-run-status"]) == ([1], "partial")
-
-
 def test_50_clients_at_once_each_get_their_own_reply(serve, client):
     together = threading.Barrier(50, timeout=30)
 

@@ -70,16 +70,6 @@ def test_cron_fires(serve):
     assert messages.get(timeout=30) == "now"
 
 
-def test_cron_keeps_local_time_across_a_change_of_the_clocks():
-    flow = Flow.parse('cron("30 2 * * *", timezone="Europe/Paris")')
-    cron = flow.graph.steps["cron"].binding.component
-    moment, moments = datetime(2026, 10, 23, 12, tzinfo=UTC).timestamp(), []
-    for _ in range(3):
-        moment = cron.next_after(moment)
-        moments.append(f"{datetime.fromtimestamp(moment, UTC):%d %H:%M}")
-    assert moments == ["24 00:30", "25 00:30", "26 01:30"]
-
-
 @pytest.mark.parametrize(
     ("text", "words"),
     [

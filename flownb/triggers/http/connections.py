@@ -31,6 +31,7 @@ class _Task(WSGITask):
             "QUERY_STRING": request.query,
             "wsgi.input": request.get_body_stream(),
             "headers": _in_lower_case(request.headers),
+            "task": self,
         }
 
     def build_response_header(self) -> bytes:
@@ -72,6 +73,12 @@ def channel_for(tokens: Sequence[str | None]) -> type[HTTPChannel]:
     class Channel(HTTPChannel):
         parser_class = Parser
         task_class = _Task
+        has_lost_output = False
+
+        def handle_close(self) -> None:
+            with self.outbuf_lock:
+                self.has_lost_output |= self.total_outbufs_len > 0
+                super().handle_close()
 
     return Channel
 

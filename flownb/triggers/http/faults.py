@@ -52,6 +52,17 @@ def clients_mistake(record: RunRecord) -> tuple[int, dict[str, Any]] | None:
     return None
 
 
+def left_out(record: RunRecord) -> dict[str, Any]:
+    """Where a partial run's failed items were, so that the client can send only those again."""
+    places = [
+        {"index": index, **({"parent": loop.parent} if loop.parent else {})}
+        for loop in record.root.walk()
+        for index, (failure, _) in sorted(loop.failures.items())
+        if not failure.from_inner_loop
+    ]
+    return {"error": "some items failed, and their results are missing", "failed": places}
+
+
 def _leading_to(record: RunRecord, step: Step) -> set[str]:
     """Leaves out the other triggers, which may feed the same steps."""
     assert record.entry is not None

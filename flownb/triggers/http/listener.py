@@ -24,13 +24,13 @@ from flownb.progress import Sampler
 from flownb.steps.triggers import HttpServer
 from flownb.triggers.firings import Firings
 from flownb.triggers.http.connections import channel_for
+from flownb.triggers.http.delivery import IDLE_SECONDS, Delivery
 from flownb.triggers.http.replies import Refused
 from flownb.triggers.http.requests import Environ, path_of
 from flownb.triggers.http.route import Route
 
 SPARE_CONNECTIONS = 500
-IDLE_SECONDS = 60
-SECONDS_TO_FLUSH = 1.0
+SECONDS_TO_FLUSH = 1.0  # for the replies of the runs that a stop has interrupted
 # A body this much too large is still read: many clients see no reply until they have sent it all.
 OVERSHOOT_BYTES = 16 * 2**20
 UNREAD_REPLY_BYTES = 2**30  # kept on disk for a slow client
@@ -89,15 +89,13 @@ class Listener:
         self._thread.start()
 
     def _application(self, environ: Environ, start_response: StartResponse) -> Iterable[bytes]:
-        path = path_of(environ)
+        path, delivery = path_of(environ), Delivery(environ["task"], start_response)
         try:
-            reply = self._route_for(path).answer(path, environ, start_response)
+            self._route_for(path).answer(path, environ, delivery)
         except Refused as refused:
-            reply = refused.reply
-        if reply is None:
-            return []
-        start_response(reply.status_line, reply.headers)
-        return [] if environ["REQUEST_METHOD"] == "HEAD" else [reply.body]
+            delivery.send(refused.reply)
+        delivery.close()
+        return []
 
     def _route_for(self, path: str) -> Route:
         for route in self._routes:

@@ -36,6 +36,10 @@ class Refused(Exception):
         self.reply = reply_of(Response({"error": reason}, status, named))
 
 
+def in_full(value: Any) -> Any:
+    return list(value) if isinstance(value, Records | Iterator) else value
+
+
 def reply_of(value: Any) -> Reply:
     """Text and bytes go as they are, None as no content, and all else as JSON."""
     if type(value) is dict or type(value) is list:
@@ -54,8 +58,7 @@ def reply_of(value: Any) -> Reply:
     elif isinstance(value, str):
         body, media_type = value.encode(), "text/plain; charset=utf-8"
     else:
-        is_lazy = isinstance(value, Records | Iterator)
-        body, media_type = encode_json(list(value) if is_lazy else value), JSON
+        body, media_type = encode_json(in_full(value)), JSON
     if all(name.lower() != "content-type" for name, _ in headers):
         headers.append(("Content-Type", media_type))
     headers += [("Content-Length", str(len(body))), NO_SNIFFING]

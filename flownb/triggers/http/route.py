@@ -5,18 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from typing import Any
-from wsgiref.types import StartResponse
 
 from flownb.engine import ComponentBinding
 from flownb.graph.model import END, Graph, Step
 from flownb.steps.triggers import HttpServer
 from flownb.tracing import continuing
 from flownb.triggers.firings import Firings, Shot, Stopping
-from flownb.triggers.http.faults import clients_mistake
+from flownb.triggers.http.delivery import Delivery
+from flownb.triggers.http.faults import clients_mistake, left_out
 from flownb.triggers.http.guards import check_sender
-from flownb.triggers.http.replies import Refused, Reply, reply_of
+from flownb.triggers.http.replies import Refused, Reply, in_full, reply_of
 from flownb.triggers.http.requests import Environ, body_of, fields_of
-from flownb.triggers.http.streaming import Stream, loop_of_reply
+from flownb.triggers.http.streaming import Stream, close_stream, loop_of_reply
 from flownb.triggers.response import Response
 
 LARGEST_PARSED_BODY = 64 * 2**20
@@ -45,14 +45,16 @@ class Route:
         reading = _how_body_is_read(graph, self.name)
         self._sends_body_alone = reading == "directly"
         self._is_raw = self.settings.raw or reading is not None
-        self._loop = loop_of_reply(graph, self.name) if self.settings.stream else None
+        # A stream has no header left in which to say that it is partial.
+        streams = self.settings.stream and self.settings.on_partial == "fail"
+        self._loop = loop_of_reply(graph, self.name) if streams else None
         self._graph = graph
 
     def takes(self, path: str) -> bool:
         return path == self.prefix or path.startswith(f"{self.prefix}/")
 
-    def answer(self, path: str, environ: Environ, start_response: StartResponse) -> Reply | None:
-        """None if the reply has been streamed. Raises Refused."""
+    def answer(self, path: str, environ: Environ, delivery: Delivery) -> None:
+        """Returns when the reply has left, or has been cut. Raises Refused."""
         headers = environ["headers"]
         check_sender(headers, self.settings.token)
         if self.settings.token is not None:
@@ -67,23 +69,28 @@ class Route:
             ) from None
         try:
             self._follow_edits()
-            message = self._message(path, environ, headers)
-            with continuing(headers), Shot(self._firings, (self.name, "in"), message) as shot:
-                may_stream = environ["REQUEST_METHOD"] != "HEAD"
-                stream = self._run(shot, start_response if may_stream else None)
-                if stream is None:
-                    reply = _reply_to(shot)
-                    shot.row.http_status = reply.status
-                    return reply
-                shot.row.http_status = 200
-                stream.send_rest()
-                shot.error = shot.error or stream.error
-            stream.close(_trouble(shot)[1] if shot.error else None)
-            return None
-        except Stopping:
-            raise Refused(503, "the server is stopping") from None
-        finally:
+            shot = Shot(self._firings, (self.name, "in"), self._message(path, environ, headers))
+        except BaseException as error:
             self._room.append(None)
+            if isinstance(error, Stopping):
+                raise Refused(503, "the server is stopping") from None
+            raise
+        with shot:
+            with continuing(headers):
+                self._run_and_reply(shot, delivery)
+            shot.wait_for_reply()
+
+    def _run_and_reply(self, shot: Shot, delivery: Delivery) -> None:
+        try:
+            self._run(shot, delivery)
+            reply = None if delivery.has_begun else _reply_to(shot, self.settings.on_partial)
+        finally:
+            self._room.append(None)  # a slow client holds up no other run
+        shot.reply, shot.row.http_status = delivery, reply.status if reply else 200
+        if reply is None:
+            close_stream(delivery, None if shot.status == "ok" else _trouble(shot)[1])
+        else:
+            delivery.send(reply)
 
     def _message(self, path: str, environ: Environ, headers: Mapping[str, str]) -> Any:
         body = environ["wsgi.input"]  # all here by now: in memory, or if large, in a temporary file
@@ -101,25 +108,29 @@ class Route:
             "body": body,
         }
 
-    def _run(self, shot: Shot, start_response: StartResponse | None) -> Stream | None:
-        """Gives the stream, if one began meanwhile."""
-        if self._loop is None or shot.run is None or start_response is None:
+    def _run(self, shot: Shot, delivery: Delivery) -> None:
+        """It may begin the reply, as a stream."""
+        if self._loop is None or shot.run is None or not delivery.can_stream:
             shot.execute()
-            return None
-        stream = Stream(shot.run.execution, self._loop, start_response)
+            return
+        stream = Stream(shot.run.execution, self._loop, delivery)
         self.streams.add(stream)
         try:
             shot.execute()
         finally:
             self.streams.discard(stream)
-        return stream if stream.end() else None
+        stream.end()
+        shot.error = shot.error or stream.error
 
 
-def _reply_to(shot: Shot) -> Reply:
+def _reply_to(shot: Shot, on_partial: str) -> Reply:
     reply = None
     if shot.error is None and shot.run is not None:
         try:
-            reply = reply_of(shot.run.value)
+            is_lacking = shot.status == "partial" and on_partial == "fail"
+            reply = reply_of(
+                _marked_partial(shot, shot.run.value) if is_lacking else shot.run.value
+            )
         except Exception as error:  # it cannot be encoded, or it is lazy and could not be read
             shot.error = error
     if reply is None:
@@ -129,9 +140,22 @@ def _reply_to(shot: Shot) -> Reply:
     return reply
 
 
+def _marked_partial(shot: Shot, value: Any) -> Response:
+    """Neither its status nor its body can pass for a whole result."""
+    if isinstance(value, Response):
+        if value.status >= 400:
+            return value
+        value = value.body
+    status, explanation = _trouble(shot)
+    return Response({**explanation, "results": in_full(value)}, status)
+
+
 def _trouble(shot: Shot) -> tuple[int, dict[str, Any]]:
     if shot.status == "cancelled":
         status, explanation = 503, {"error": "the run was stopped"}
+    elif shot.status == "partial" and shot.run is not None:
+        # Clients repeat a 5xx by themselves, and with it the work of the items that succeeded.
+        status, explanation = 424, left_out(shot.run.record)
     else:
         mistake = shot.run and clients_mistake(shot.run.record)
         status, explanation = mistake or (500, {"error": "the flow failed"})

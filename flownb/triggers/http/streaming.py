@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
 from time import perf_counter
 from typing import Any
-from wsgiref.types import StartResponse
-
-from waitress.channel import ClientDisconnected
 
 from flownb.engine import Execution, Follower
 from flownb.files.writing import encode_json
 from flownb.graph.model import END, Graph
+from flownb.triggers.http.delivery import Delivery
 from flownb.triggers.http.replies import JSON, NO_SNIFFING
 
 # The status goes out with the first byte, so a run that ends by then can still answer with 500.
@@ -43,11 +40,10 @@ def loop_of_reply(graph: Graph, trigger: str) -> str | None:
 class Stream:
     """``pump`` is called from another thread while the run lasts, and then ``end`` from its own."""
 
-    def __init__(self, execution: Execution, loop: str, start_response: StartResponse) -> None:
-        self._execution, self._loop, self._start_response = execution, loop, start_response
+    def __init__(self, execution: Execution, loop: str, delivery: Delivery) -> None:
+        self._execution, self._loop, self._delivery = execution, loop, delivery
         self._lock = threading.Lock()
         self._follower: Follower | None = None
-        self._write: Callable[[bytes], object] | None = None
         self._is_over = False
         self.error: Exception | None = None  # of a result that JSON cannot hold
 
@@ -56,42 +52,36 @@ class Stream:
             if self._is_over or perf_counter() - self._execution.record.started < HOLD_SECONDS:
                 return
             self._follower = self._follower or Follower(self._execution.record, self._loop)
-            try:
-                self._send(self._follower.settled())
-            except ClientDisconnected:
+            if not self._send(self._follower.settled()):
                 self._is_over = True
                 self._execution.stop.request()
 
-    def end(self) -> bool:
-        """Stop pumping. Says whether the reply has begun."""
+    def end(self) -> None:
+        """Stop pumping. If the reply has begun, send the results that are left."""
         with self._lock:
             self._is_over = True
-            return self._write is not None
+        if self._follower is not None and self._delivery.has_begun:
+            self._send(self._follower.rest())
 
-    def send_rest(self) -> None:
-        assert self._follower is not None
-        self._send(self._follower.rest())
-
-    def close(self, trouble: dict[str, Any] | None) -> None:
-        """After *trouble* the array and the reply stay unfinished, so neither passes for whole."""
-        assert self._write is not None
-        if trouble is None:
-            self._write(b"]")
-        else:
-            self._write(b"\n" + encode_json(trouble) + b"\n")
-            raise ClientDisconnected  # the one way to have the connection dropped with no log
-
-    def _send(self, results: list[Any]) -> None:
+    def _send(self, results: list[Any]) -> bool:
+        """False if the client has left."""
         if not results or self.error is not None:
-            return
+            return True
         try:
             elements = encode_json(results)[1:-1]
         except Exception as error:  # a result's own serializer may raise anything
             self.error = error
-            return
-        if self._write is None:
-            headers = [("Content-Type", JSON), NO_SNIFFING, ("X-Run-Id", self._execution.record.id)]
-            self._write = self._start_response("200 OK", headers)
-            self._write(b"[" + elements)
-        else:
-            self._write(b"," + elements)
+            return True
+        if self._delivery.has_begun:
+            return self._delivery.write(b"," + elements)
+        headers = [("Content-Type", JSON), NO_SNIFFING, ("X-Run-Id", self._execution.record.id)]
+        self._delivery.begin("200 OK", headers)
+        return self._delivery.write(b"[" + elements)
+
+
+def close_stream(delivery: Delivery, trouble: dict[str, Any] | None) -> None:
+    """After *trouble* the array and the reply stay unfinished, so neither passes for whole."""
+    if trouble is None:
+        delivery.end(b"]")
+    else:
+        delivery.end(b"\n" + encode_json(trouble) + b"\n", break_off=True)
