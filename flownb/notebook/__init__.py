@@ -5,7 +5,8 @@ from __future__ import annotations
 from IPython.core.interactiveshell import InteractiveShell
 
 from flownb.notebook.completion import add_completion
-from flownb.notebook.magics import FlowMagics, refuse_buried_header
+from flownb.notebook.headers import refuse_buried_header
+from flownb.notebook.magics import FlowMagics
 from flownb.notebook.servers import replace_servers_by_cell
 
 

@@ -13,7 +13,8 @@ from typing import Any
 from flownb.errors import DefinitionError, FlowError, suggest
 
 USAGE = (
-    "%%flow NAME [--input EXPR] [--limit N] [--resume | --fresh] [--no-run] [--durable] [--serve]"
+    "%%flow NAME [--input EXPR] [--limit N] [--resume | --fresh] [--durable] "
+    "[--no-run | --background | --serve]"
 )
 FLAGS = {
     "--input": "A Python expression: the message that the first step gets.",
@@ -22,12 +23,14 @@ FLAGS = {
     "--fresh": "Start from the beginning without asking, even if a costly run is unfinished.",
     "--no-run": "Define and draw the flow without running it.",
     "--durable": "Journal each finished step, so that the run survives a dead kernel.",
+    "--background": "Run with the kernel free. The tables come under this cell when it ends.",
     "--serve": "Start the flow's triggers and return. Running the cell again replaces them.",
 }
 _CLASHES = {
     ("--resume", "--no-run"): "a resume is a run",
     ("--resume", "--fresh"): "one keeps the last run's results, and the other does not",
     ("--serve", "--no-run"): "serving runs the flow",
+    ("--serve", "--background"): "serving leaves the kernel free already",
     ("--serve", "--resume"): "each firing is a new run",
     ("--serve", "--input"): "the triggers send the messages",
     ("--serve", "--limit"): "a served flow runs in full",
@@ -55,6 +58,7 @@ class Cell:
     no_run: bool = False
     durable: bool = False
     serve: bool = False
+    background: bool = False
 
     def error(self, reason: str, at: str) -> DefinitionError:
         """A mistake in the first line, with its caret under the word *at*."""
