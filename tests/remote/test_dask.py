@@ -1,4 +1,6 @@
 import threading
+import time
+import uuid
 
 import pytest
 
@@ -38,3 +40,14 @@ def test_what_cannot_be_pickled_fails_once_and_says_why(dask_client):
     with pytest.raises(FlowError, match="cannot be sent to another process") as raised:
         flow.run(threading.Lock())
     assert raised.value.run.errors["attempts"].tolist() == [1]
+
+
+@pytest.mark.parametrize("as_executor", [False, True])
+def test_equal_calls_in_flight_are_each_made(dask_client, as_executor):
+    def call(_):
+        time.sleep(0.1)
+        return uuid.uuid4()
+
+    names = {"call": call, "pool": dask_client.get_executor() if as_executor else dask_client}
+    text = "each([0] * 4, parallel=4):\n    call with executor=pool\ncollect"
+    assert len(set(Flow.parse(text, names).run().value)) == 4

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import importlib
 import io
 import mmap
@@ -20,10 +19,12 @@ from typing import Any
 
 import cloudpickle
 
-# The shared memory has how many calls have finished, when the next one began, and then the results.
-FINISHED, BEGAN, HEADER_BYTES = 0, 1, 16
+from flownb.engine.concurrency.lifeline import hang_on
+from flownb.engine.concurrency.unpacking import Arrivals, Imports, Parcel
 
-_load_function = functools.lru_cache(maxsize=16)(pickle.loads)
+# The shared memory has how many calls have finished, when the next one began, how many pickled
+# messages have been taken up, and then the results.
+FINISHED, BEGAN, CALLED, HEADER_BYTES = 0, 1, 2, 24
 
 
 class CallFailed(Exception):
@@ -67,10 +68,12 @@ class Server:
         self._pipe = pipe
         self._memory, self._header = share(path)
         self._printed: list[tuple[str, str]] = []
-        self._function = b""
+        self._function: Any = None
+        self._imports, self._arrivals = Imports(), Arrivals(in_own_process=True)
 
     @classmethod
-    def serve(cls, pipe: Connection, path: Path) -> None:
+    def serve(cls, pipe: Connection, lifeline: Connection, path: Path) -> None:
+        hang_on(lifeline)
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # the run decides what an interrupt ends
         multiprocessing.current_process().daemon = False  # or the step could start no processes
         server = cls(pipe, path)
@@ -87,23 +90,30 @@ class Server:
         try:
             if task is not None:
                 self._take_up(*task)
-            function = _load_function(self._function)
-            loaded = map(pickle.loads, requests) if are_pickled else requests
-            self._call_each(function, loaded, until, results)
+            loaded = map(self._load, requests) if are_pickled else requests
+            self._call_each(self._function, loaded, until, results)
         except NotSentBack as error:
             return results, error
         except Exception as error:  # the function itself raises none
             return results, NotSent(f"{type(error).__name__}: {error}")
         return results, None
 
-    def _take_up(self, function: bytes, folder: Path, variables: dict[str, str], path: Any) -> None:
-        self._function = function
-        os.environ.clear()
-        os.environ.update(variables)
+    def _load(self, request: bytes) -> Any:
+        self._header[CALLED] += 1
+        return pickle.loads(request)
+
+    def _take_up(self, task: bytes, parcels: list[Parcel], surroundings: tuple[Any, ...]) -> None:
+        folder, variables, path = surroundings
+        if variables != os.environ:
+            os.environ.clear()
+            os.environ.update(variables)
         sys.path[:] = path
         importlib.invalidate_caches()
         with contextlib.suppress(OSError):
             os.chdir(folder)
+        if task not in self._arrivals and self._imports.refresh(parcels, (folder, path)):
+            self._arrivals = Arrivals(in_own_process=True)
+        self._function = self._arrivals.function(task, parcels)
 
     def _call_each(
         self, function: Any, requests: Iterable[Any], until: float, results: list[bytes]

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import contextlib
 import io
-import marshal
 import math
 import os
 import pickle
@@ -22,15 +21,14 @@ from itertools import repeat
 from multiprocessing.connection import Pipe
 from pathlib import Path
 from time import monotonic
-from types import CodeType
 from typing import Any
 
-import cloudpickle
 import loky
 from loky.backend import get_context
 
 from flownb.engine.concurrency.in_process import (
     BEGAN,
+    CALLED,
     FINISHED,
     HEADER_BYTES,
     CallFailed,
@@ -39,6 +37,8 @@ from flownb.engine.concurrency.in_process import (
     Server,
     share,
 )
+from flownb.engine.concurrency.lifeline import new_lifeline
+from flownb.engine.concurrency.shipment import Messages, Shipment
 from flownb.engine.concurrency.waiting import Cancelled, Permits, Stop
 from flownb.identity.values import IMMUTABLE
 
@@ -63,27 +63,12 @@ class Overran(CallFailed):
     pass
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def reducer_override(self, value: Any) -> Any:
-        if type(value) is CodeType:  # cloudpickle leaves out its file's name, which tracebacks need
-            return marshal.loads, (marshal.dumps(value),)
-        return super().reducer_override(value)
-
-
-def dump_function(function: Any) -> bytes:
-    """By value, so that functions and classes of the notebook work anywhere."""
-    try:
-        _Pickler(file := io.BytesIO()).dump(function)
-    except Exception as error:
-        raise NotSent(error) from None
-    return file.getvalue()
-
-
-class Task:
+class Task(Shipment):
     """A function, with what the user may have changed since a process started, as they are now."""
 
     def __init__(self, function: Callable[[Any], Any]) -> None:
-        self.parts = dump_function(function), Path.cwd(), dict(os.environ), sys.path[:]
+        super().__init__(function)
+        self.surroundings = Path.cwd(), dict(os.environ), sys.path[:]
 
 
 @contextlib.contextmanager
@@ -116,18 +101,20 @@ def _take(stop: Stop) -> Process:
 class Process:
     def __init__(self, stop: Stop) -> None:
         self.is_busy = True
-        self._task: Task | None = None
+        self._task_id, self._parcels_sent = b"", 0
         with tempfile.TemporaryDirectory(prefix="flownb-", ignore_cleanup_errors=True) as folder:
             (path := Path(folder, "results")).write_bytes(bytes(BUNDLE_BYTES))
             self._memory, self._header = share(path)
             with _starting:
                 self._pipe, theirs = Pipe()
+                lifeline, self._lifeline = new_lifeline()
                 # loky neither forks a threaded kernel nor runs __main__ again.
                 self._process: Any = get_context("loky").Process(
-                    target=Server.serve, args=(theirs, path), daemon=True
+                    target=Server.serve, args=(theirs, lifeline, path), daemon=True
                 )
                 self._process.start()
                 theirs.close()
+                lifeline.close()
             try:
                 self._receive(stop, math.inf)
             except BaseException:
@@ -141,6 +128,7 @@ class Process:
     def end(self) -> None:
         if self.is_alive():
             os.kill(self._process.pid, getattr(signal, "SIGKILL", signal.SIGTERM))
+        self._lifeline.close()
         self._process.join(1)
 
     def call_each(
@@ -156,10 +144,28 @@ class Process:
         If one is slow, *on_slow* gets the results before it meanwhile, which are then not given
         again. No call after that one is made.
         """
+        self._header[FINISHED] = self._header[CALLED] = 0
+        if IMMUTABLE.issuperset(map(type, requests)) and (
+            sum(map(sys.getsizeof, requests)) < BUNDLE_BYTES
+        ):
+            return self._call_bundle(task, (False, requests), timeout, stop, on_slow)
+        messages = Messages(task)
         try:
-            bundle = _dump_requests(requests)
+            bundle = True, _dump_each(requests, messages)
+            return self._call_bundle(task, bundle, timeout, stop, on_slow)
         except NotSent as error:
             return [], error
+        finally:
+            messages.settle(int(self._header[CALLED]))
+
+    def _call_bundle(
+        self,
+        task: Task,
+        bundle: tuple[bool, Sequence[Any]],
+        timeout: float,
+        stop: Stop,
+        on_slow: Callable[[list[Any]], None] | None,
+    ) -> Results:
         given = 0
 
         def meanwhile() -> None:
@@ -171,9 +177,9 @@ class Process:
                     given = len(results)
                     tell(results)
 
-        news = None if task is self._task else task.parts
-        self.is_busy, self._task = True, task
-        self._header[FINISHED], self._header[BEGAN] = 0, (now := monotonic())
+        news = self._news_of(task)
+        self.is_busy = True
+        self._header[BEGAN] = now = monotonic()
         try:
             with contextlib.suppress(OSError):  # it has died, which the wait finds
                 self._pipe.send((news, now + BUNDLE_SECONDS, *bundle))
@@ -182,8 +188,16 @@ class Process:
             results, unloadable = self._saved_results()
             return results[given:], unloadable or ended
         self.is_busy = False
+        if isinstance(failed, NotSent):
+            self._task_id = b""
         results, unloadable = _loaded(map(pickle.loads, pickles[given:]))
         return results, unloadable or failed
+
+    def _news_of(self, task: Task) -> tuple[Any, ...] | None:
+        is_new, parcels = task.id != self._task_id, task.parcels[:]
+        has_news = is_new or len(parcels) > self._parcels_sent
+        self._task_id, self._parcels_sent = task.id, len(parcels)
+        return (task.id, parcels, task.surroundings) if has_news else None
 
     def _receive(
         self, stop: Stop, timeout: float, meanwhile: Callable[[], None] = lambda: None
@@ -213,27 +227,20 @@ class Process:
         return _loaded(map(pickle.load, repeat(io.BytesIO(self._memory[HEADER_BYTES:]), finished)))
 
 
-def _dump_requests(requests: Sequence[Any]) -> tuple[bool, Sequence[Any]]:
-    """Each by itself, so that no call sees another's edits, unless none can be edited."""
-    is_plain = IMMUTABLE.issuperset(map(type, requests))
-    if is_plain and sum(map(sys.getsizeof, requests)) < BUNDLE_BYTES:
-        return False, requests
+def _dump_each(requests: Sequence[Any], messages: Messages) -> list[bytes]:
+    """Each by itself, so that no call sees another's edits."""
     pickles: list[bytes] = []
-    pickler = cloudpickle.Pickler(file := io.BytesIO())
     room = BUNDLE_BYTES
     for request in requests:
         try:
-            pickler.dump(request)
+            pickles.append(data := messages.pickled(request))
         except Exception as error:
             if pickles:
                 break
             raise NotSent(error) from None
-        pickles.append(file.getvalue())
-        if (room := room - file.tell()) < 0:
+        if (room := room - len(data)) < 0:
             break
-        pickler.clear_memo()
-        file.truncate(file.seek(0))
-    return True, pickles
+    return pickles
 
 
 def _loaded(loading: Iterator[Any]) -> Results:

@@ -22,7 +22,10 @@ from flownb.engine.calls.counting import COUNTED, Counted, add_counts
 from flownb.engine.calls.signals import Emit, Permanent
 from flownb.engine.calls.work import Work
 from flownb.engine.concurrency.in_process import CallFailed, LastResult, NotSent, NotSentBack
-from flownb.engine.concurrency.processes import POLL_SECONDS, Died, Task, dump_function, lease
+from flownb.engine.concurrency.lifeline import end_with
+from flownb.engine.concurrency.processes import POLL_SECONDS, Died, Task, lease
+from flownb.engine.concurrency.shipment import Messages, Shipment
+from flownb.engine.concurrency.unpacking import Arrivals, Parcel
 from flownb.engine.concurrency.waiting import Cancelled, Promise
 from flownb.engine.options.carried_errors import Packed, pack_error, unpack_error
 from flownb.engine.options.timeout import timed_out
@@ -202,29 +205,46 @@ class InProcess:
 
 
 class Job:
-    """One call, for an executor of the user's."""
+    """One call, for an executor of the user's. It is pickled only if that has to."""
 
-    def __init__(self, elsewhere: Elsewhere, pickled: Callable[[], bytes], request: Any) -> None:
-        self._elsewhere, self._pickled, self._request = elsewhere, pickled, request
+    def __init__(
+        self, elsewhere: Elsewhere, shipment: Callable[[], Shipment], request: Any
+    ) -> None:
+        self._elsewhere, self._shipment, self._request = elsewhere, shipment, request
+        self._messages: Messages | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         try:
-            return _load_job, (self._pickled(), cloudpickle.dumps(self._request))
+            shipment = self._shipment()
+            self.settle(called=False)
+            self._messages = Messages(shipment)
+            request = self._messages.pickled(self._request)
         except Exception as error:
             raise _not_sent(error) from None
+        return functools.partial, (_reply_to, shipment.id, shipment.parcels[:], request)
 
     def __call__(self) -> Reply:
         return self._elsewhere.reply(self._request)
 
-
-_load_elsewhere = functools.lru_cache(maxsize=16)(pickle.loads)
-
-
-def _load_job(elsewhere: bytes, request: bytes) -> Job:
-    return Job(_load_elsewhere(elsewhere), lambda: elsewhere, pickle.loads(request))
+    def settle(self, called: bool) -> None:
+        if self._messages is not None:
+            self._messages.settle(called)
 
 
-def run_job(job: Job) -> Reply:
+_arrivals = Arrivals(in_own_process=False)
+
+
+def _reply_to(shipment: bytes, parcels: list[Parcel], request: bytes) -> Reply:
+    end_with(parcels[0].origin[0])
+    try:
+        elsewhere: Elsewhere = _arrivals.function(shipment, parcels)
+        message = pickle.loads(request)
+    except Exception as error:
+        return Reply([], error=_not_sent(f"{type(error).__name__}: {error}"))
+    return elsewhere.reply(message)
+
+
+def run_job(job: Callable[[], Reply]) -> Reply:
     return job()
 
 
@@ -235,12 +255,16 @@ def run_pickled_job(job: bytes) -> Reply:
 def on_executor(work: Work, executor: Any) -> Call:
     elsewhere = Elsewhere(work)
 
-    def pickler() -> Callable[[], bytes]:
-        return functools.cache(lambda: dump_function(elsewhere))
+    def shipment() -> Callable[[], Shipment]:
+        return functools.cache(lambda: Shipment(elsewhere))
 
     def submitted(message: Any, ctx: Context) -> Any:
-        job = Job(elsewhere, ctx.tools.own(pickler), elsewhere.request(message, ctx))
-        return _wait_for(_submit(executor, job), ctx).replay(ctx)
+        job = Job(elsewhere, ctx.tools.own(shipment), elsewhere.request(message, ctx))
+        try:
+            reply = _wait_for(_submit(executor, job), ctx)
+        finally:
+            job.settle(called=True)
+        return reply.replay(ctx)
 
     return submitted
 
@@ -248,7 +272,8 @@ def on_executor(work: Work, executor: Any) -> Call:
 def _submit(executor: Any, job: Job) -> Any:
     if isinstance(executor, ThreadPoolExecutor):
         return executor.submit(contextvars.copy_context().run, job)
-    if hasattr(executor, "scheduler_info"):
+    is_dasks = any(kind.__module__ == "distributed.cfexecutor" for kind in type(executor).__mro__)
+    if is_dasks or hasattr(executor, "scheduler_info"):
         # Dask would run equal calls only once, and bury why a call cannot be pickled.
         return executor.submit(run_pickled_job, pickle.dumps(job), pure=False)
     return executor.submit(run_job, job)
