@@ -31,6 +31,7 @@ from flownb.engine.calls.signals import (
     mark_of,
 )
 from flownb.engine.calls.validation import describe
+from flownb.engine.concurrency.background import in_a_thread
 from flownb.engine.concurrency.fibers import in_fiber
 from flownb.engine.concurrency.interrupts import interrupting_async_steps
 from flownb.engine.concurrency.waiting import GRACE_SECONDS, Cancelled, Promise, Stop
@@ -261,6 +262,7 @@ __all__ = [
     "fields_in",
     "fields_of",
     "function_or_template",
+    "in_a_thread",
     "in_fiber",
     "interrupting_async_steps",
     "is_model",

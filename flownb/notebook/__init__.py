@@ -5,7 +5,7 @@ from __future__ import annotations
 from IPython.core.interactiveshell import InteractiveShell
 
 from flownb.notebook.completion import add_completion
-from flownb.notebook.headers import refuse_buried_header
+from flownb.notebook.headers import check_header
 from flownb.notebook.magics import FlowMagics
 from flownb.notebook.servers import replace_servers_by_cell
 
@@ -14,7 +14,5 @@ def load(shell: InteractiveShell) -> None:
     """Add ``%%flow`` and ``%flow`` to *shell*. Loading again changes nothing."""
     if shell.magics_manager and FlowMagics.__name__ not in shell.magics_manager.registry:
         shell.register_magics(FlowMagics(shell))
-        shell.input_transformers_cleanup.append(refuse_buried_header)
+        shell.input_transformers_cleanup.append(check_header)
         add_completion(shell)
-        if hasattr(shell, "kernel"):  # only there do cells have ids
-            replace_servers_by_cell(shell)

@@ -42,6 +42,7 @@ class BoundStep:
     takes_any_port: bool
     kind: type[Component] | None
     listing: Listing  # keeps the text of its lambdas quotable
+    is_guess: bool = False  # while a text is typed: nothing is known of the step
 
 
 @dataclass(frozen=True)
@@ -69,10 +70,10 @@ def setting_names(kind: type[Component]) -> list[str]:
 
 
 class Binder:
-    def __init__(self, source: Source, namespace: Namespace, flow_name: str) -> None:
+    def __init__(self, source: Source, namespace: Namespace, evaluator: Evaluator) -> None:
         self._source = source
         self._namespace = namespace
-        self._evaluator = Evaluator(source, namespace, flow_name)
+        self._evaluator = evaluator
 
     def bind_step(self, line: StepLine) -> BoundStep:
         try:

@@ -17,6 +17,7 @@ from flownb.text.parser import MAX_BRANCHES, parse_outline
 from flownb.text.slips import check_collects
 from flownb.text.syntax import Endpoint, Outline, StepLine, WireLine
 from flownb.text.templates import TemplateCheck
+from flownb.text.values import Evaluator
 from flownb.text.wiring import Wiring
 
 
@@ -43,20 +44,28 @@ def build(
 
     *old_names* has what each renamed step was called there.
     """
-    builder = _Builder(parse_outline(text), Namespace(names), flow_name)
+    outline, namespace = parse_outline(text), Namespace(names)
+    evaluator = Evaluator(outline.source, namespace, flow_name)
+    builder = Builder(outline, Binder(outline.source, namespace, evaluator))
     if earlier:
         builder.inherit(earlier, old_names or {})
-    graph = builder.graph()
+    for line in outline.steps.values():
+        builder.add_step(line)
+    for wire_line in outline.wires:
+        builder.add_wire(wire_line)
+    graph = builder.joined()
     return Version(
-        text, builder.outline, graph, builder.bound_steps, builder.bound_wires, builder.wire_lines
+        text, outline, graph, builder.bound_steps, builder.bound_wires, builder.wire_lines
     )
 
 
-class _Builder:
-    def __init__(self, outline: Outline, namespace: Namespace, flow_name: str) -> None:
+class Builder:
+    """Takes each step, then each wire line, and then joins them up."""
+
+    def __init__(self, outline: Outline, binder: Binder) -> None:
         self.outline = outline
         self._source = outline.source
-        self._binder = Binder(outline.source, namespace, flow_name)
+        self._binder = binder
         self._steps: dict[str, Step] = {}
         self.bound_steps: dict[str, BoundStep] = {}
         self.bound_wires: dict[str, BoundWire] = {}
@@ -71,11 +80,7 @@ class _Builder:
             if (key := repr(wire.options.texts)) in earlier.bound_wires:
                 self.bound_wires[key] = earlier.bound_wires[key]
 
-    def graph(self) -> Graph:
-        for line in self.outline.steps.values():
-            self._add_step(line)
-        for wire_line in self.outline.wires:
-            self.wire_lines[wire_line] = self._wire(wire_line)
+    def joined(self) -> Graph:
         try:
             wiring = Wiring(self.outline, self._steps, list(self.wire_lines.values()))
             scopes = Scopes(self._steps, wiring.wires, wiring.heads, wiring.closes, wiring.homes)
@@ -93,7 +98,7 @@ class _Builder:
         TemplateCheck(self.outline, scopes).run(self.wire_lines)
         return graph
 
-    def _add_step(self, line: StepLine) -> None:
+    def add_step(self, line: StepLine) -> None:
         name = line.name
         if name not in self.bound_steps:
             self.bound_steps[name] = self._binder.bind_step(line)
@@ -114,7 +119,7 @@ class _Builder:
         for block in line.blocks:
             if block.port:
                 self._require_port(name, block.port, "out", block.start + 1)
-            elif bound.binding.role != "loop":
+            elif bound.binding.role != "loop" and not bound.is_guess:
                 ports = [port.name for port in self._steps[name].outputs if not port.is_system]
                 raise self._source.error(
                     f"only a loop has a body. Line this up with {name}, or put it in the block "
@@ -150,14 +155,15 @@ class _Builder:
             hint += f' Declare a port with @flownb.step(ports=["{port}"]).'
         raise self._source.error(f"{name} has no {direction}-port {port!r}.{hint}", offset)
 
-    def _wire(self, line: WireLine) -> Wire:
+    def add_wire(self, line: WireLine) -> None:
         source_port = self._port(line.source, "out")
         target_port = self._port(line.target, "in")
         texts = line.options.texts
         if (key := repr(texts)) not in self.bound_wires:
             self.bound_wires[key] = self._binder.bind_wire(line)
         ends = line.source.step, source_port, line.target.step, target_port
-        return Wire(*ends, texts, self.bound_wires[key].options, self._source.line_of(line.start))
+        options, number = self.bound_wires[key].options, self._source.line_of(line.start)
+        self.wire_lines[line] = Wire(*ends, texts, options, number)
 
     def _port(self, end: Endpoint, direction: Literal["in", "out"]) -> str:
         step = self._steps.get(end.step)

@@ -7,10 +7,12 @@ import keyword
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-from flownb.errors import DefinitionError, FlowError, suggest
+from flownb.errors import DefinitionError, FlowError, say, suggest
+from flownb.text.source import unwarned_filename
 
 USAGE = (
     "%%flow NAME [--input EXPR] [--limit N] [--resume | --fresh] [--durable] "
@@ -38,6 +40,11 @@ _CLASHES = {
 _LINE_NUMBER = re.compile(r"(?<=\bline )\d+")
 _FAILED_LINE = re.compile(r"(?<=, in line )(\d+)(?= \((.*))")
 _MAGIC = re.compile(r"\s*%%flow(?!\S)")
+_MISTYPED_MAGIC = re.compile(r"(?P<margin>\s*+)(?P<magic>%[% ]*+(?i:flow))(?!\S)")
+# What follows %flow in a command is a second word, unless the command is one of these.
+_NAME_AND_FLAGS = re.compile(
+    r"[ \t]*+(?!(?:steps|runs|cache)\b)\w*+[ \t]*+(?:[\r\n#:]|(?!--force)[-\u2013\u2014])"
+)
 # Strings and brackets are matched so that a "--" or "#" inside an expression stays in it.
 _PIECES = re.compile(
     r"""(?P<string>"(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])*+')|(?P<opening>[(\[{])|(?P<closing>[)\]}])"""
@@ -68,20 +75,30 @@ class Cell:
     @contextmanager
     def numbering(self) -> Iterator[None]:
         """An error in the text, raised in the block, gets the cell's line numbers."""
+        outer = _current.set(self)
         try:
             yield
         except DefinitionError as error:
-            shift = self.first_line - 1
-            if error.line is not None:
-                error.line += shift
-            # With a cause, the reason quotes the user's own error, whose lines are not ours.
-            if error.__cause__ is None:
-                error.reason = _LINE_NUMBER.sub(lambda n: str(int(n[0]) + shift), error.reason)
-            error.args = error.reason, error.line, error.column, error.source
+            self.renumber(error)
             raise
         except FlowError as error:
             error.args = self.renumbered(str(error)), *error.args[1:]
             raise
+        finally:
+            _current.reset(outer)
+
+    def renumber(self, error: DefinitionError) -> DefinitionError:
+        """Change *error* from the text's line numbers to the cell's."""
+        shift = self.first_line - 1
+        if error.line is not None:
+            error.line += shift
+        # With a cause, the reason quotes the user's own error, whose lines are not ours.
+        if error.__cause__ is None:
+            reason, write, mended = error.reason.partition(" Write: ")
+            reason = _LINE_NUMBER.sub(lambda number: str(int(number[0]) + shift), reason)
+            error.reason = reason + write + mended
+        error.args = error.reason, error.line, error.column, error.source
+        return error
 
     def renumbered(self, failure: str) -> str:
         """A failure's text, with the cell's line number if it quotes a line of the flow's own."""
@@ -105,6 +122,40 @@ class Cell:
             hint = suggest(error.name or "", names) if isinstance(error, NameError) else ""
             reason = f"--input raised {type(error).__name__}: {error}.{hint}"
             raise self.error(reason, self.input) from None
+
+
+_current: ContextVar[Cell | None] = ContextVar("flownb_cell", default=None)
+
+
+def warn(doubt: DefinitionError, text: str) -> None:
+    """Say *doubt* about a flow's *text*, with the line numbers of its cell if it has one."""
+    cell = _current.get()
+    is_in_cell = cell is not None and cell.text.strip() == text.strip()
+    say(f"Warning, {cell.renumber(doubt) if cell and is_in_cell else doubt}")
+
+
+def header_slip(source: str) -> DefinitionError | None:
+    """The mistake, if *source* was meant as a flow's cell, and IPython would not take it as one."""
+    found = _MISTYPED_MAGIC.match(source)
+    if found is None or is_flow_cell(source):
+        return None
+    *above, header = found[0].split("\n")
+    header += source[found.end() :].partition("\n")[0].rstrip()
+    if found["magic"] == "%flow":
+        below = source[found.end() :].split("\n")[1:]
+        has_body = any(line.strip()[:1] not in ("", "#", "%") for line in below)
+        if not has_body or not _NAME_AND_FLAGS.match(source, found.end()):
+            return None
+        reason = "a flow's cell starts with two percent signs."
+    else:
+        reason = "a flow's cell starts with %%flow, in small letters and with no space in it."
+    mended = with_two_percent_signs(header).strip()
+    mended += " NAME" * (mended == "%%flow")
+    return DefinitionError(f"{reason} Write: {mended}", len(above) + 1, header.index("%"), header)
+
+
+def with_two_percent_signs(source: str) -> str:
+    return _MISTYPED_MAGIC.sub(lambda found: f"{found['margin']}%%flow", source, count=1)
 
 
 def is_flow_cell(source: str) -> bool:
@@ -172,7 +223,7 @@ def _split_at_flags(header: str) -> Iterator[tuple[str, int, str, int]]:
 def _value_of(flag: str, text: str) -> Any:
     if flag == "--input":
         try:
-            ast.parse(text, mode="eval")
+            ast.parse(text, unwarned_filename(), "eval")
         except SyntaxError as error:
             raise ValueError(
                 f"--input needs a Python expression, such as rows or [1, 2]: {error.msg}"

@@ -10,7 +10,9 @@ from typing import Any
 from flownb.errors import DefinitionError
 from flownb.graph.model import Graph
 from flownb.text.builder import Version, build
-from flownb.text.edits import adding, arguments, removing, wires
+from flownb.text.cell import warn
+from flownb.text.doubts import doubts_about
+from flownb.text.edits import adding, arguments, branches, removing, wires
 from flownb.text.edits.draft import Draft
 from flownb.text.mermaid import to_mermaid
 from flownb.text.namespace import Namespace
@@ -32,6 +34,8 @@ class Document:
         self._version = build(text, names, name)
         self._earlier: deque[Version] = deque(maxlen=MAX_UNDO)
         self._undone: list[Version] = []
+        self._warned: set[str] = set()
+        self._warn()
 
     @property
     def graph(self) -> Graph:
@@ -44,6 +48,11 @@ class Document:
     def to_mermaid(self) -> str:
         """The graph as a Mermaid flowchart, with a subgraph for each loop's body."""
         return to_mermaid(self.graph)
+
+    def retype(self, text: str) -> None:
+        """Replace the whole text, as one edit. A last newline more or less is no change."""
+        if text.removesuffix("\n") != self.to_text().removesuffix("\n"):
+            self._move_to(build(text, self.names, self.name, self._version))
 
     def add_step(
         self,
@@ -90,6 +99,18 @@ class Document:
         removing.rename_step(draft, step, new_name)
         self._adopt([draft])
 
+    def add_branch(self, step: str, port: str, test: str) -> None:
+        """Give the route *step* a last *test*, as source text, and *port* for what passes it."""
+        draft = self._draft()
+        branches.add_branch(draft, self._version, step, port, test)
+        self._adopt([draft])
+
+    def rename_branch(self, step: str, port: str, new_name: str) -> None:
+        """Rename a *port* of a route or a fork: its test, its block and its wire lines."""
+        draft = self._draft()
+        branches.rename_branch(draft, self._version, step, port, new_name)
+        self._adopt([draft])
+
     def connect(self, source: str, target: str) -> None:
         """Add a wire. Each end is ``"step"`` or ``"step.port"``. The target keeps its others."""
         wire = wires.wire_between(self.graph, source, target)
@@ -130,6 +151,7 @@ class Document:
         """Give arguments new source text. None or ``""`` removes one; those left out stay."""
         draft = self._draft()
         name = draft.step(step).name
+        branches.remove_branches(draft, self._version, name, values)
         arguments.set_arguments(draft, name, self._version.bound_steps[name], values)
         self._adopt([draft])
 
@@ -197,11 +219,21 @@ class Document:
                 continue
             if is_right(version.graph):
                 if text != self.to_text():
-                    self._earlier.append(self._version)
-                    self._undone.clear()
-                    self._version = version
+                    self._move_to(version)
                 return
         raise refusal
+
+    def _move_to(self, version: Version) -> None:
+        self._earlier.append(self._version)
+        self._undone.clear()
+        self._version = version
+        self._warn()
+
+    def _warn(self) -> None:
+        for doubt in doubts_about(self._version.outline, Namespace(self.names)):
+            if doubt.reason not in self._warned:
+                self._warned.add(doubt.reason)
+                warn(doubt, self.to_text())
 
 
 def _ids_into(graph: Graph, step: str) -> set[str]:

@@ -23,6 +23,11 @@ def undefined(name: str, known: Iterable[str]) -> str:
     return f"{name} is not defined.{suggest(name, known) or ' Run the code that defines it first.'}"
 
 
+def is_about_undefined(reason: str) -> bool:
+    """Whether running another cell may be all that the mistake needs."""
+    return reason.partition(" ")[2].startswith("is not defined.")
+
+
 class Namespace(dict[str, Any]):
     """Globals that pass each look-up on to *names*, then to flownb's own, then to Python's."""
 

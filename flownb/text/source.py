@@ -6,6 +6,7 @@ import bisect
 import itertools
 import re
 import tokenize
+import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -15,7 +16,18 @@ MAX_CHARACTERS = 1_000_000
 MAX_BRACKET_DEPTH = 100
 
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
+_UNWARNED = re.compile("<flow, as typed>")
 _LAYOUT = {tokenize.NL, tokenize.INDENT, tokenize.DEDENT, tokenize.ENDMARKER}
+
+
+def unwarned_filename() -> str:
+    """Python keeps its warnings about code of this name to itself, as they would come at each key.
+
+    ``catch_warnings`` would not do, since it changes every thread's filters.
+    """
+    if not any(rule[3] == _UNWARNED for rule in warnings.filters[:]):
+        warnings.filterwarnings("ignore", module=_UNWARNED.pattern)
+    return _UNWARNED.pattern
 
 
 class Token(NamedTuple):
@@ -66,6 +78,14 @@ class Source:
     def error(self, reason: str, offset: int) -> DefinitionError:
         line = self.line_of(offset)
         return DefinitionError(reason, line, offset - self.start_of(line), self.lines[line - 1])
+
+    def slip(self, reason: str, start: int, end: int, meant: str) -> DefinitionError:
+        """An error at *start* that shows its line with *meant* in the place of all up to *end*."""
+        before, after = (
+            self.text[self.line_start(start) : start],
+            self.text[end:].partition("\n")[0],
+        )
+        return self.error(f"{reason} Write: {(before + meant + after).strip()}", start)
 
     def logical_lines(self) -> Iterator[list[Token]]:
         """The tokens of each statement, without comments. Brackets are known to match."""

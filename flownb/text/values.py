@@ -17,7 +17,7 @@ from flownb.errors import DefinitionError
 from flownb.masking import fit_to_print
 from flownb.text.namespace import Namespace, undefined
 from flownb.text.picking import is_dotted_name, only_picks_from_data
-from flownb.text.source import Source
+from flownb.text.source import Source, unwarned_filename
 from flownb.text.syntax import Argument
 
 
@@ -41,10 +41,13 @@ _listings: weakref.WeakValueDictionary[str, Listing] = weakref.WeakValueDictiona
 
 
 class Evaluator:
-    def __init__(self, source: Source, namespace: Namespace, flow_name: str) -> None:
+    def __init__(self, source: Source, namespace: Namespace, flow_name: str | None) -> None:
+        """With no *flow_name*, the text is only being checked, and no traceback will quote it."""
         self._source = source
         self._namespace = namespace
-        self.listing = Listing.of(source, flow_name)
+        self.listing = (
+            Listing(unwarned_filename()) if flow_name is None else Listing.of(source, flow_name)
+        )
 
     def value(self, argument: Argument, *, lazy: bool = False) -> Any:
         """Its value; or, if *lazy* and it is no plain string or number, a Lazy."""

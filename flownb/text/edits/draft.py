@@ -23,7 +23,7 @@ class Draft:
     """Its steps keep the names that they had, wherever lines come and go."""
 
     def __init__(self, text: str) -> None:
-        self._original = text
+        self._original = text = text if text.strip() else ""
         self.outline = parse_outline(
             text if text.endswith(("\n", "\r")) or not text else text + "\n"
         )
