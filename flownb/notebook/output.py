@@ -83,10 +83,10 @@ class CanvasView:
         if self.job.flow.server is not None:
             self.job.stop_serving()
             self.canvas.catch_up()
-            self._update_still()
+            self._update_still_between_runs()
 
     def edited(self) -> None:
-        self._update_still()
+        self._update_still_between_runs()
         link, canvas = self.job.link, self.canvas
         assert link
         source = link.source(self.job.flow.to_text())
@@ -111,6 +111,12 @@ class CanvasView:
 
     def _update_still(self) -> None:
         self._still.update(self._scene(), self.canvas.page.theme)
+
+    def _update_still_between_runs(self) -> None:
+        if self.canvas.page.has_extension:
+            self._still.update_by_extension(self._scene(), self.canvas.page.theme)
+        else:
+            self._update_still()
 
     def _show_results(self, run: Run | None) -> None:
         if run:

@@ -1,7 +1,8 @@
-/** What the kernel cannot do to a cell by itself: write an edit back, or start its output anew. */
+/** What the kernel cannot do to a cell by itself: write an edit back, or renew its output. */
 
 import type { CodeCell } from '@jupyterlab/cells';
 import type { Notebook, NotebookPanel } from '@jupyterlab/notebook';
+import { type IStill, replaceStill } from './still';
 
 interface IEdit {
   cell: string;
@@ -32,13 +33,19 @@ function apply(notebook: Notebook, edit: IEdit): boolean {
 }
 
 export function serveCells(panel: NotebookPanel): void {
+  const cellOf = (id: unknown) =>
+    panel.content.widgets.find(({ model }) => model.id === id) as CodeCell | undefined;
+
   panel.sessionContext.kernelChanged.connect((_, { newValue: kernel }) => {
     kernel?.registerCommTarget('flownb.edit', (comm, { content }) => {
       comm.send({ done: apply(panel.content, content.data as unknown as IEdit) });
     });
+    kernel?.registerCommTarget('flownb.still', (comm, { content }) => {
+      const still = content.data as unknown as IStill;
+      comm.send({ done: replaceStill(cellOf(still.cell), still) });
+    });
     kernel?.registerCommTarget('flownb.output', (comm, { content }) => {
-      const cell = panel.content.widgets.find(({ model }) => model.id === content.data.cell);
-      const area = (cell as CodeCell | undefined)?.outputArea;
+      const area = cellOf(content.data.cell)?.outputArea;
       // What the kernel prints or shows while it handles this reply becomes the cell's output.
       const future = comm.send({ done: area !== undefined }, {}, [], area === undefined);
       if (area) area.future = future as typeof area.future;

@@ -175,6 +175,16 @@ def test_a_flow_is_built_run_stopped_and_resumed_by_mouse(open_notebook):
     eventually(lambda: canvas.board.locator("canvas").evaluate(colours) > 20)
     notebook.evaluate("numbers.pop()")
     canvas.root.hover()
+
+    def saved_picture():
+        return notebook.save().cells[1].outputs[1].data["image/png"]
+
+    before = saved_picture()
+    canvas.press("undo")
+    assert eventually(lambda: saved_picture() != before)
+    canvas.press("redo")
+    expect_source(notebook, 1, text)
+    assert eventually(lambda: saved_picture() == before)
     canvas.press("run")
     expect(canvas.cell).to_contain_text("4 rows")
 
