@@ -9,11 +9,14 @@ from typing import Any
 
 from flownb.errors import DefinitionError
 from flownb.graph.model import Graph
+from flownb.graph.scopes import carries_messages
 from flownb.text.builder import Version, build
 from flownb.text.cell import warn
 from flownb.text.doubts import doubts_about
 from flownb.text.edits import adding, arguments, branches, removing, wires
 from flownb.text.edits.draft import Draft
+from flownb.text.edits.ordering import reordering
+from flownb.text.edits.rewiring import Rewiring
 from flownb.text.mermaid import to_mermaid
 from flownb.text.namespace import Namespace
 
@@ -112,20 +115,45 @@ class Document:
         self._adopt([draft])
 
     def connect(self, source: str, target: str) -> None:
-        """Add a wire. Each end is ``"step"`` or ``"step.port"``. The target keeps its others."""
+        """Add a wire. Each end is ``"step"`` or ``"step.port"``. The target keeps its others.
+
+        Where the source was last in a body or in the flow, the steps after it now are.
+        """
         wire = wires.wire_between(self.graph, source, target)
         before = _ids_into(self.graph, wire.target)
         if wire.id in before:
             raise DefinitionError(f"there is a wire {wire.id} already")
-        drafts = wires.writing(self.to_text(), self.graph, wire)
-        self._adopt(drafts, lambda graph: before <= _ids_into(graph, wire.target))
+        drafts = list(wires.writing(self.to_text(), self.graph, wire))
+        rewiring = Rewiring(self.graph, wire, adds=True)
+        if carries_messages(wire) and not rewiring.closes_a_cycle:
+            drafts += reordering(self.to_text(), rewiring)
+        wanted = before | {wire.id}
+        self._adopt(drafts, lambda graph: wanted <= _ids_into(graph, wire.target), rewiring.flaws)
 
     def disconnect(self, source: str, target: str) -> None:
         """Remove a wire. A step that nothing feeds any more starts a chain of its own."""
         wire = wires.find_wire(self.graph, source, target)
         others = _ids_into(self.graph, wire.target) - {wire.id}
-        drafts = wires.cutting(self.to_text(), self.graph, wire)
-        self._adopt(drafts, lambda graph: _ids_into(graph, wire.target) == others)
+        drafts = list(wires.cutting(self.to_text(), self.graph, wire))
+        rewiring = Rewiring(self.graph, wire, adds=False)
+        if carries_messages(wire):
+            drafts += reordering(self.to_text(), rewiring)
+        if self.graph.steps[wire.target].role != "collect":
+            self._adopt(
+                drafts, lambda graph: _ids_into(graph, wire.target) == others, rewiring.flaws
+            )
+            return
+        refusal = DefinitionError(
+            f"the end of the body of {self.graph.closes[wire.target]} always leads to "
+            f"{wire.target}. Wire {wire.source} to the step that should come next, and this wire "
+            "goes by itself."
+        )
+        self._adopt(
+            drafts,
+            lambda graph: wire.id not in _ids_into(graph, wire.target),
+            rewiring.flaws,
+            refusal,
+        )
 
     def wrap_in_loop(self, first: str, last: str | None = None, loop: str = "each") -> str:
         """Make the steps from *first* to *last* the body of *loop*, and return the loop's name.
@@ -206,22 +234,28 @@ class Document:
         return Draft(self.to_text())
 
     def _adopt(
-        self, drafts: Iterable[Draft], is_right: Callable[[Graph], bool] = lambda graph: True
+        self,
+        drafts: Iterable[Draft],
+        is_right: Callable[[Graph], bool] = lambda graph: True,
+        flaws: Callable[[Graph], tuple[int, ...]] = lambda graph: (),
+        refusal: DefinitionError | None = None,
     ) -> None:
-        """Take up the first draft that is a valid flow and whose graph *is_right*."""
-        refusal = DefinitionError("the text cannot say that without changing other wires too")
-        for draft in drafts:
-            text = draft.text()
+        """Of the valid drafts whose graph *is_right*, take up the first with the fewest *flaws*."""
+        versions = []
+        for text, old_names in {draft.text(): draft.old_names for draft in drafts}.items():
             try:
-                version = build(text, self.names, self.name, self._version, draft.old_names)
+                version = build(text, self.names, self.name, self._version, old_names)
             except DefinitionError as error:
-                refusal = error
+                refusal = refusal or error
                 continue
             if is_right(version.graph):
-                if text != self.to_text():
-                    self._move_to(version)
-                return
-        raise refusal
+                versions.append(version)
+        if not versions:
+            reason = "the text cannot say that without changing other wires too"
+            raise refusal or DefinitionError(reason)
+        best = min(versions, key=lambda version: flaws(version.graph))
+        if best.text != self.to_text():
+            self._move_to(best)
 
     def _move_to(self, version: Version) -> None:
         self._earlier.append(self._version)

@@ -26,7 +26,7 @@ class Wiring:
         self._entering: dict[str, list[Wire]] = {}
         for wire in self._written:
             self._entering.setdefault(wire.target, []).append(wire)
-        self._before: dict[str, list[Outlet]] = {}  # what the text puts before each step
+        self.before: dict[str, list[Outlet]] = {}  # what the text puts before each step
         self._anchored: set[str] = set()  # no wire line parts these from what is before them
         self._complaints: dict[str, str] = {}  # about a step, unless a wire line parts it
         self._ends_branch: set[Outlet] = set()
@@ -54,7 +54,7 @@ class Wiring:
                 outlets = self._after_loop(previous, line.name, outlets)
             elif previous.blocks and self._steps[line.name].role == "merge":
                 self._anchored.add(line.name)
-            self._before[line.name] = outlets
+            self.before[line.name] = outlets
             outlets = self._outlets(line, home)
             previous = line
         return outlets
@@ -102,7 +102,7 @@ class Wiring:
         if not self._written:
             return set(), set()
         links: dict[str, list[str]] = {name: [] for name in self._steps}
-        for name, outlets in self._before.items():
+        for name, outlets in self.before.items():
             for source, _ in outlets:
                 links[source].append(name)
         for collect, loop in self.closes.items():
@@ -129,7 +129,7 @@ class Wiring:
         return (
             enters_first
             or wire.target_port == message_inputs(self._steps[wire.target])[0]
-            or (wire.source, wire.source_port) in self._before[wire.target]
+            or (wire.source, wire.source_port) in self.before[wire.target]
         )
 
     def _follow(
@@ -171,7 +171,7 @@ class Wiring:
         if not dropped:
             return
         following = (
-            outlets for name, outlets in self._before.items() if not self._starts_block(name)
+            outlets for name, outlets in self.before.items() if not self._starts_block(name)
         )
         for outlets in itertools.chain(following, self.body_tails.values(), self.chain_tails):
             outlets[:] = [outlet for outlet in outlets if outlet not in dropped]
@@ -182,7 +182,7 @@ class Wiring:
 
     def _implied(self, parted: set[str]) -> list[Wire]:
         wires = []
-        for name, outlets in self._before.items():
+        for name, outlets in self.before.items():
             if name in parted:
                 continue
             if name in self._complaints:

@@ -65,6 +65,14 @@ def edit(method, *args, **kwargs):
         ("each:; >>a; >>b; c", edit("disconnect", "a", "b"), "each:; >>a; c; ---; b"),
         ("fork:; >>.x:; >>>>a; >>.y:; >>>>pass; merge", edit("disconnect", "fork.y", "merge"),
          "fork:; >>.x:; >>>>a; merge"),
+        ("route(p=a)", edit("add_branch", "route", "q", "b"), "route(p=a, q=b)"),
+        ("route(p=a, q=b):; >>.p:; >>>>c; ---; d; route.p -> d",
+         edit("rename_branch", "route", "p", "big"),
+         "route(big=a, q=b):; >>.big:; >>>>c; ---; d; route.big -> d"),
+        ("fork:; >>.x:; >>>>a; merge", edit("rename_branch", "fork", "x", "y"),
+         "fork:; >>.y:; >>>>a; merge"),
+        ("route(p=a, q=b):; >>.p:; >>>>pass", edit("set_arguments", "route", {"p": None}),
+         "route(q=b)"),
         ("a; b; # x; c; d", edit("wrap_in_loop", "b", "c"),
          "a; each:; >>b; >># x; >>c; collect; d"),
         ("each:; >>a; collect", edit("wrap_in_loop", "each", loop="each(rows)"),
@@ -116,6 +124,14 @@ def test_an_edit_rewrites_the_text(before, change, after):
         ("a", edit("set_options", "a", {"retry": "1, rate=2"}), "one Python"),
         ("a", edit("set_options", "a", {"retry": "1\nb"}), "one Python"),
         ("a", edit("set_options", "a", {"retry": 1}), "in quotes"),
+        ("a", edit("retype", "a with retry"), "Write: a with retry=3"),
+        ("a", edit("add_branch", "a", "q", "b"), "not a route"),
+        ("route(p=a)", edit("add_branch", "route", "p", "b"), "already"),
+        ("route(p=a)", edit("add_branch", "route", "q", " "), "needs a test"),
+        ("route(p=a)", edit("rename_branch", "route", "default", "q"), "no branch"),
+        ("route(p=a)", edit("rename_branch", "route", "p", "if"), "Python name"),
+        ("route(p=a, q=b):; >>.p:; >>>>c", edit("set_arguments", "route", {"p": ""}), "holds c"),
+        ("route(p=a, q=b); c; route.p -> c", edit("set_arguments", "route", {"p": ""}), "wired"),
         ("a", edit("set_options", "a", {"timeout": "0"}), "above 0"),
     ],
 )
@@ -141,6 +157,15 @@ def test_a_looped_flow_is_built_from_nothing_and_undone():
     flow.undo()
     flow.add_step("b")
     assert not flow.can_redo
+
+
+def test_typed_text_is_one_edit():
+    flow = parse("a\n")
+    flow.retype("a")
+    assert not flow.can_undo
+    flow.retype("b\nc")
+    assert wires(flow) == these("b>c c>")
+    assert (flow.undo(), flow.to_text(), flow.can_undo) == (True, "a\n", False)
 
 
 def test_untouched_steps_are_not_evaluated_again():

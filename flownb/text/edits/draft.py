@@ -116,6 +116,14 @@ class Draft:
             if line.strip() and line.startswith(old) and number not in source.lines_in_strings:
                 yield Splice(source.start_of(number), source.start_of(number) + len(old), new)
 
+    def shifted(self, start: int, end: int, old: str, new: str) -> str:
+        """The whole lines between *start* and *end*, with another margin."""
+        text, pieces, done = self.outline.source.text, [], start
+        for shift in self.shift(start, end - 1, old, new):
+            pieces += [text[done : shift.start], shift.text]
+            done = shift.end
+        return "".join(pieces) + text[done:end]
+
     def emptied(self, block: Block, *, keep: bool) -> list[Splice]:
         """What must go with the splices that take every step out of *block*."""
         owner = block.owner

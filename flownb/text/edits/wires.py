@@ -1,7 +1,7 @@
 """Writing, moving and deleting wire lines.
 
 A wire line can part its target from the step before it, so each edit here gives several drafts,
-the smallest first. The caller takes the first whose graph is right.
+the smallest first. The caller takes the one whose graph is best.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from flownb.errors import DefinitionError, suggest
 from flownb.graph.model import END, Graph, Wire
 from flownb.text.builder import default_port
 from flownb.text.edits.draft import Draft, Splice
-from flownb.text.syntax import Block, Endpoint, StepLine
+from flownb.text.syntax import Block, Endpoint, StepLine, WireLine
 
 Direction = Literal["in", "out"]
 
@@ -21,6 +21,11 @@ Direction = Literal["in", "out"]
 def wire_between(graph: Graph, source: str, target: str) -> Wire:
     """The wire that ``source -> target`` would be, whether or not the graph has it."""
     return Wire(*_end(graph, source, "out"), *_end(graph, target, "in"))
+
+
+def wire_of(line: WireLine, graph: Graph) -> Wire:
+    source, target = (f"{end.step}.{end.port or ''}" for end in (line.source, line.target))
+    return wire_between(graph, source, target)
 
 
 def find_wire(graph: Graph, source: str, target: str) -> Wire:
@@ -94,17 +99,12 @@ def writing(text: str, graph: Graph, wire: Wire) -> Iterator[Draft]:
 def cutting(text: str, graph: Graph, wire: Wire) -> Iterator[Draft]:
     """Drafts without *wire*. As a last resort its target starts a chain."""
     others = [old for old in wires_into(graph, wire.target) if not old.line and old.id != wire.id]
-    closed = graph.closes.get(wire.target, "")
     if not wire.line and graph.steps[wire.target].role == "collect":
-        raise DefinitionError(f"the end of the body of {closed} always leads to {wire.target}")
+        return  # only another order of the body can take that one away
     for effort in range(3):
         draft = Draft(text)
-        draft.splice(
-            draft.deletion(line.start, line.end)
-            for line in draft.outline.wires
-            if _means(line.source, graph, "out", (wire.source, wire.source_port))
-            and _means(line.target, graph, "in", (wire.target, wire.target_port))
-        )
+        lines = [line for line in draft.outline.wires if wire_of(line, graph).id == wire.id]
+        draft.splice(draft.deletion(line.start, line.end) for line in lines)
         block = draft.step(wire.source).block(wire.source_port)
         if block and block.port and not block.steps:
             draft.splice(draft.emptied(block, keep=False))
@@ -124,19 +124,16 @@ def _start_chain(draft: Draft, step: StepLine) -> None:
         return
     last = block.steps[-1].extent
     end, margin = source.next_line_start(last), source.margin(step.start)
-    moved, done = [f"{draft.margin}---\n"], start
-    for shift in draft.shift(step.start, last, margin, draft.margin):
-        moved += [source.text[done : shift.start], shift.text]
-        done = shift.end
+    moved = f"{draft.margin}---\n{draft.shifted(start, end, margin, draft.margin)}"
     names = [each.name for each in block.walk() if each.start >= step.start]
-    below = source.next_line_start(_chain_of(block).end)
+    below = source.next_line_start(chain_of(block).end)
     splices = [Splice(start, end)]
     if block.steps[0] is step:
         splices += draft.emptied(block, keep=block.port is None)
-    draft.splice([*splices, Splice(below, below, "".join(moved) + source.text[done:end], names)])
+    draft.splice([*splices, Splice(below, below, moved, names)])
 
 
-def _chain_of(block: Block) -> Block:
+def chain_of(block: Block) -> Block:
     while block.owner:
         block = block.owner.parent
     return block
