@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import linecache
+import math
 import re
 import sys
 import weakref
 from collections import Counter
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from flownb.engine import (
     CannotResume,
-    ComponentBinding,
     Execution,
     Failure,
     RunRecord,
@@ -28,6 +29,7 @@ from flownb.engine import (
     output_scope,
 )
 from flownb.errors import FlowError, RepeatError, Stop
+from flownb.graph.difference import difference
 from flownb.graph.model import END, Graph
 from flownb.masking import fit_to_print, mask_text
 
@@ -52,6 +54,8 @@ class Owner(Protocol):
 
 class Run:
     """What one run of a flow did. Its tables can be read while it runs, and after it has failed."""
+
+    is_awaited = False
 
     def __init__(self, flow: Owner, record: RunRecord, execution: Execution | None = None) -> None:
         # A flow holds its last run. If the run held the flow too, the two and all their results
@@ -146,6 +150,13 @@ class Run:
         return errors_table(self.record)
 
     @property
+    def handled(self) -> pd.DataFrame:
+        """As ``errors``, for the first 1,000 failures that this run's ``.error`` blocks took."""
+        from flownb.tables.summaries import handled_table
+
+        return handled_table(self.record)
+
+    @property
     def nodes(self) -> pd.DataFrame:
         """A row for each step. After a resume it counts the work of that resume alone."""
         from flownb.tables.summaries import nodes_table
@@ -200,12 +211,30 @@ class Run:
         """A new Run that does the failed, pending and new items, and holds all the results."""
         return self.flow.resume(self, force=force)
 
+    def wait(self, timeout: float | None = None) -> Run:
+        """Return this run, or raise, as ``flow.run()`` would have. An interrupt leaves it going.
+
+        Raises TimeoutError if it has not ended after *timeout* seconds.
+        """
+        self.is_awaited = True
+        if self._execution and not self._execution.wait(math.inf if timeout is None else timeout):
+            self.is_awaited = False
+            raise TimeoutError(f"{self.flow.name} is still running after {timeout:g} s")
+        if error := self.error():
+            raise error
+        return self
+
+    def stop(self) -> None:
+        """Cancel it, as an interrupt does, and return once it has ended."""
+        if self._execution and self.status == "running":
+            self._execution.cancel()
+
     def snapshot(self) -> Snapshot:
         """The counts at this moment. Cheap, and safe from any thread."""
         return (self._execution or self.record).snapshot()
 
     def samples(self, name: str) -> list[Sample]:
-        """The first messages of a step, or of a wire's template, in a run that was watched."""
+        """The first messages of a step, or of a wire, in a run that was watched."""
         return self._execution.samples(name) if self._execution else []
 
     def forget_cached(self, step: str | None, failed: bool) -> None:
@@ -239,20 +268,26 @@ class Run:
         error.__cause__, error.retried = cause and _fit_to_print(cause), True
         return error
 
-    def _notes(self) -> list[str]:
+    def _notes(self, going_on: str = "To go on") -> list[str]:
         calls = Counter(self.still_running)
         listed = ", ".join(f"{n} of {call}" if n > 1 else call for call, n in calls.items())
         running = [f"Still running, with the results to be thrown away: {listed}."] if calls else []
         has_begun = any(step.finished > step.failed for step in self.snapshot().steps.values())
         kept = "What has finished is kept. " if has_begun else ""
-        return [*running, f"{kept}To go on: {self.resume_hint}"]
+        return [*running, f"{kept}{going_on}: {self.resume_hint}"]
 
     def _mending_the_cell(self, failure: Failure) -> str | None:
-        """A resume looks functions up again, but a built-in step's arguments are in the text."""
-        step = self.graph.steps[failure.step]
-        in_the_text = isinstance(step.binding, ComponentBinding) and step.arguments
-        if not in_the_text or not self.resume_hint.startswith("%flow"):
+        """A resume looks functions up again, but a step's arguments are in the text."""
+        graph, step = self.graph, self.graph.steps.get(failure.step)
+        if step is None or not step.arguments or not self.resume_hint.startswith("%flow"):
             return None
+        mended = replace(step, arguments=f"None, {step.arguments}")
+        if difference(graph, replace(graph, steps={**graph.steps, step.name: mended})):
+            return (
+                f"If an argument of {step.name} is wrong, mend it and run the cell again, as no "
+                "resume takes a changed argument. That starts from the beginning, and repeats all "
+                "finished work that has no cache= or once=."
+            )
         return (
             f"If the slip is in the cell, mend it and run it as: %%flow {self.flow.name} --resume"
         )
@@ -266,8 +301,10 @@ class Run:
         where += f" after {failure.attempts} tries" if failure.attempts > 1 else ""
         heading = f"{failure.step} failed{where}{_users_line(cause)}"
         lines = [f"{heading}: {type(cause).__name__}: {_clipped(describe(cause))}"]
-        lines += filter(None, [advice_on(failure, self.graph), self._mending_the_cell(failure)])
-        lines += self._notes()
+        advice = advice_on(failure, self.graph, self.flow.to_text())
+        mending = self._mending_the_cell(failure)
+        lines += filter(None, [advice, mending])
+        lines += self._notes("With the cell as it is, to go on" if mending else "To go on")
         retryable = bool(mark_of(cause))
         error = FlowError(mask_text("\n".join(lines)), self, failure.step, failure.index, retryable)
         error.retried = failure.retried or getattr(cause, "retried", False) is True

@@ -26,6 +26,7 @@ from flownb.expressions import TemplateSyntaxError
 from flownb.graph.model import Port
 from flownb.masking import fit_to_print
 from flownb.steps import registry
+from flownb.text.mending import of_refused_value
 from flownb.text.namespace import Namespace, undefined
 from flownb.text.slips import bare_path, misplaced, passed_message
 from flownb.text.source import Source
@@ -83,6 +84,7 @@ class Binder:
         except ArgumentError as error:
             written = (*line.arguments.items, *line.options.items)
             self._refuse_misplaced(line, [each for each in written if each.keyword], error)
+            self._refuse_strings(line, error)
             raise self._located(error, written, line.callee_start) from _users_cause(error)
         except Exception as error:
             reason = f"{line.callee} cannot be a step. {type(error).__name__}: {error}"
@@ -96,6 +98,16 @@ class Binder:
         for item in named:
             if item.keyword == error.argument and (reason := misplaced(line, item, settings)):
                 raise self._source.error(reason, item.start) from None
+
+    def _refuse_strings(self, line: StepLine, error: ArgumentError) -> None:
+        has_tests = line.callee.removeprefix("flownb.") in ("where", "route")
+        for item in (*line.arguments.items, *line.options.items):
+            is_test = has_tests and error.argument is None and item in line.arguments.items
+            is_at_fault = is_test or (item.keyword and item.keyword == error.argument)
+            if is_at_fault and (mend := of_refused_value(item, is_test=is_test)):
+                raise self._source.slip(
+                    mend.reason, item.value_start, item.end, mend.meant
+                ) from None
 
     def bind_wire(self, line: WireLine) -> BoundWire:
         try:
@@ -209,6 +221,8 @@ class Binder:
             if "." not in callee:
                 known = [name for name in known if callable(namespace[name])] + registry.names()
             reason = undefined(error.name or "", known)
+            if callee in ("error", "done", "default") and line.colon is not None:
+                reason = f"a port's block starts with a dot. Write: .{callee}:"
         except AttributeError as error:
             known = registry.names() if error.obj is sys.modules["flownb"] else dir(error.obj)
             reason = f"{error}.{suggest(error.name or '', known)}"

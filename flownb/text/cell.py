@@ -12,7 +12,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from flownb.errors import DefinitionError, FlowError, say, suggest
-from flownb.text.source import unwarned_filename
+from flownb.masking import mask_text
+from flownb.text.source import plainly, unwarned_filename
 
 USAGE = (
     "%%flow NAME [--input EXPR] [--limit N] [--resume | --fresh] [--durable] "
@@ -39,7 +40,9 @@ _CLASHES = {
 }
 _LINE_NUMBER = re.compile(r"(?<=\bline )\d+")
 _FAILED_LINE = re.compile(r"(?<=, in line )(\d+)(?= \((.*))")
+_POINTED_LINE = re.compile(r"(?<=\nline )(\d+)(?=: .*\n(.*)\n *\^)")
 _MAGIC = re.compile(r"\s*%%flow(?!\S)")
+_LOOSE_FLAG = re.compile(r"(?<!\S)(?P<dashes>[-\u2010-\u2015\u2212]*+)(?P<word>[a-z][\w-]*+)")
 _MISTYPED_MAGIC = re.compile(r"(?P<margin>\s*+)(?P<magic>%[% ]*+(?i:flow))(?!\S)")
 # What follows %flow in a command is a second word, unless the command is one of these.
 _NAME_AND_FLAGS = re.compile(
@@ -110,7 +113,13 @@ class Cell:
             is_ours = line and found[2].startswith(f"{line})")
             return str(number + self.first_line - 1) if is_ours else found[1]
 
-        return _FAILED_LINE.sub(shifted, failure, count=1)
+        def shifted_pointer(found: re.Match[str]) -> str:
+            number = int(found[1])
+            line = mask_text("".join(lines[number - 1 : number]))
+            is_ours = line.split() == found[2].split()
+            return str(number + self.first_line - 1) if is_ours else found[1]
+
+        return _FAILED_LINE.sub(shifted, _POINTED_LINE.sub(shifted_pointer, failure), count=1)
 
     def message(self, names: dict[str, Any]) -> Any:
         """The value of ``--input`` among *names*; None without one."""
@@ -172,11 +181,15 @@ def parse_cell(source: str) -> Cell:
     def mistake(reason: str, column: int) -> DefinitionError:
         return DefinitionError(reason, line, column, header)
 
+    if slip := _misspelt_header(header):
+        raise mistake(*slip)
     (_, _, name, column), *given = _split_at_flags(header)
     if not name:
         raise mistake("a flow needs a name. Write: %%flow NAME", column)
     if problem := name_problem(name):
-        raise mistake(problem, column)
+        meant = re.sub(r"\W+", "_", name).strip("_")
+        mended = header[:column] + meant + header[column + len(name) :]
+        raise mistake(problem + f". Write: {mended.strip()}" * (not name_problem(meant)), column)
 
     values: dict[str, Any] = {}
     for flag, flag_column, value, column in given:
@@ -201,6 +214,35 @@ def name_problem(name: str) -> str | None:
     if name.isidentifier() and not keyword.iskeyword(name):
         return None
     return f"a flow's name becomes a Python variable, and {name!r} cannot be one"
+
+
+def _misspelt_header(header: str) -> tuple[str, int] | None:
+    """Why and where a flag lacks its two dashes, or a character only looks right."""
+    # Strings and brackets are blanked, since anything may stand in those.
+    bare, depth, done = "", 0, 0
+    for piece in _PIECES.finditer(header):
+        between = header[done : piece.start()]
+        bare += "_" * len(between) if depth > 0 else between
+        bare += piece[0] if piece["flag"] else "_" * len(piece[0])
+        depth += bool(piece["opening"]) - bool(piece["closing"])
+        done = len(header) if piece["comment"] else piece.end()
+        if piece["comment"]:
+            break
+    bare += header[done:]
+    for found in _LOOSE_FLAG.finditer(bare):
+        before = bare[: found.start()].split()
+        flag = f"--{found['word'].replace('_', '-')}"
+        may_be_a_value = len(before) < 2 or (not found["dashes"] and "--input" in before)
+        if found["dashes"] not in ("", "--") and "--input" not in before:
+            import difflib  # slow to import, and seldom needed
+
+            [flag] = difflib.get_close_matches(flag, FLAGS, n=1) or [flag]
+        if found["dashes"] != "--" and flag in FLAGS and not may_be_a_value:
+            mended = header[: found.start()] + flag + header[found.end() :]
+            return f"a flag starts with two plain dashes. Write: {mended.strip()}", found.start()
+    if "--input" in bare and (odd := re.search("[\u2018\u2019\u201c\u201d]", bare)):
+        return f"{odd[0]} is a curly quote. Write: {plainly(header).strip()}", odd.start()
+    return None
 
 
 def _split_at_flags(header: str) -> Iterator[tuple[str, int, str, int]]:

@@ -41,12 +41,12 @@ def slips_in(source: str, names: Mapping[str, Any]) -> list[Slip]:
 
     It never raises, and may be called from any thread. A cell that is no flow has no slips.
     """
-    slips = []
+    slips: dict[tuple[int, int], Slip] = {}
     # Where a check itself fails on a half-typed text, running the cell will say why.
     with contextlib.suppress(Exception):
         for slip in _slips(source, names):
-            slips.append(slip)
-    return sorted(set(slips))
+            slips.setdefault((slip.line, slip.column), slip)
+    return sorted(slips.values())
 
 
 def _slips(source: str, names: Mapping[str, Any]) -> Iterator[Slip]:

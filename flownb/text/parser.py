@@ -81,11 +81,11 @@ class _Parser:
             if previous is None:
                 raise self._source.error("this line is indented under nothing", start)
             if isinstance(previous, StepLine) and previous.colon is None:
-                raise self._source.error(
+                reason = (
                     f"the next line is indented, but {previous.callee} does not end with a colon. "
-                    "Add one, or line the two up.",
-                    previous.end,
+                    "Line the two up, or add one."
                 )
+                raise self._source.slip(reason, previous.end, previous.end, ":")
             if len(levels) > MAX_INDENTS:
                 raise self._source.error(f"a flow is indented at most {MAX_INDENTS} levels", start)
             levels.append((margin, previous))

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import ast
-import json
 import re
 from collections.abc import Collection, Iterable
 
 from flownb.engine import OPTIONS
 from flownb.graph.model import Step, Wire
 from flownb.graph.scopes import GraphFault
+from flownb.text.mending import tree_of
 from flownb.text.namespace import Namespace
-from flownb.text.source import unwarned_filename
 from flownb.text.syntax import Argument, Outline, StepLine
 
 _PATH = re.compile(r"\$(?:item|parent|meta)?(?:\.[^\W\d]\w*+|\['[^']*+'\])++")
@@ -20,20 +19,6 @@ _LOOP_SETTINGS = ("parallel", "on_error")
 _TAKE_RESULTS = frozenset(
     {"write", "len", "sum", "min", "max", "sorted", "list", "set", "DataFrame", "Series"}
 )
-
-
-def tree_of(item: Argument) -> ast.expr | None:
-    """Its value's syntax, if that is sound."""
-    try:
-        return ast.parse(f"({item.text})", unwarned_filename(), "eval").body
-    except (SyntaxError, RecursionError, MemoryError):
-        return None
-
-
-def field_expression(name: str) -> str:
-    """The source text of the expression that reads the field *name*."""
-    path = f".{name}" if name.isidentifier() else f"[{name!r}]"
-    return json.dumps("{{$" + path + "}}", ensure_ascii=False)
 
 
 def misplaced(line: StepLine, item: Argument, settings: Collection[str]) -> str | None:
@@ -66,7 +51,7 @@ def bare_path(template: Argument) -> str | None:
     """A string of *template* that is only a path, such as ``"$.id"``, and so would stay text."""
     if "$" not in template.text:
         return None
-    waiting = [tree_of(template)]
+    waiting = [tree_of(template.text)]
     while waiting:
         match waiting.pop():
             case ast.Dict(values=parts) | ast.List(elts=parts) | ast.Tuple(elts=parts):

@@ -16,6 +16,15 @@ MAX_CHARACTERS = 1_000_000
 MAX_BRACKET_DEPTH = 100
 
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
+_LOOKALIKES = str.maketrans(
+    dict.fromkeys("\u201c\u201d\u201e\u00ab\u00bb\u2033", '"')
+    | dict.fromkeys("\u2018\u2019\u201a\u00b4\u2032`", "'")
+    | dict.fromkeys("\u2013\u2014\u2212", "-")
+    | dict.fromkeys("\u200b\u200c\u200d\u2060\ufeff", "")
+    | {"\u2192": "->", "\u2264": "<=", "\u2265": ">=", "\u2260": "!="}
+    | {chr(ord(mark) + 0xFEE0): mark for mark in "(),:="}  # their full-width forms
+)
+_BARE_EXPRESSION = re.compile(r"\{\{([^{}]*\$[^{}]*)\}\}|(\$[^,(){}]*)")
 _UNWARNED = re.compile("<flow, as typed>")
 _LAYOUT = {tokenize.NL, tokenize.INDENT, tokenize.DEDENT, tokenize.ENDMARKER}
 
@@ -143,8 +152,31 @@ class Source:
         offset = len(self.text) - len(rest)
         if not rest or re.match(r"""[A-Za-z]{0,2}["']""", rest):
             return self.error("this string is never closed", offset)
+        line = rest.partition("\n")[0]
         if rest[0] == "$":
-            return self.error('an expression goes in quotes, such as "{{$.delay > 15}}"', offset)
+            return self._unquoted_expression(offset)
+        if _LOOKALIKES.get(ord(rest[0])) is None and not rest[0].isspace():
+            return self.error(f"{rest[0]!r} cannot stand here", offset)
+        reason = f"{rest[0]!r} only looks like {_LOOKALIKES.get(ord(rest[0]), ' ')!r}."
         if rest[0].isspace():
-            return self.error(f"{rest[0]!r} only looks like a space. Type a plain one.", offset)
-        return self.error(f"{rest[0]!r} cannot stand here", offset)
+            reason = f"{rest[0]!r} only looks like a space. Type a plain one."
+        elif _LOOKALIKES[ord(rest[0])] in ("'", '"'):
+            reason = f"{rest[0]} is a curly quote, and Python needs straight ones."
+        elif not _LOOKALIKES[ord(rest[0])]:
+            reason = f"{rest[0]!r} is here, though it cannot be seen."
+        return self.slip(reason, offset, offset + len(line), plainly(line))
+
+    def _unquoted_expression(self, offset: int) -> DefinitionError:
+        reason = 'an expression goes in quotes, such as "{{$.delay > 15}}"'
+        start = self.line_start(offset)
+        found = _BARE_EXPRESSION.search(self.text[start:].partition("\n")[0])
+        if found is None or not found.start() <= offset - start < found.end():
+            return self.error(reason, offset)
+        meant = '"{{' + (found[1] or found[2]).strip().replace('"', "'") + '}}"'
+        mended = self.slip(f"{reason}.", start + found.start(), start + found.end(), meant)
+        return self.error(mended.reason, offset)
+
+
+def plainly(text: str) -> str:
+    """With plain characters for those that a word processor or a web page has put in."""
+    return re.sub(r"[^\S\t\n]", " ", text).translate(_LOOKALIKES)

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import keyword
+import re
 import tokenize
 from collections.abc import Iterator, Sequence
 
 from flownb.errors import DefinitionError
+from flownb.steps.registry import BUILT_IN_MODULES
+from flownb.text.mending import with_equals_sign
 from flownb.text.source import Source, Token
 from flownb.text.syntax import Argument, ArgumentList, Endpoint, StepLine, WireLine
 
@@ -18,6 +21,8 @@ _INSTEAD_OF_PYTHON = {
     "if": "a flow chooses with where(test) or route(port=test)",
     "else": "what no test of a route takes leaves by its block .default:",
     "try": "a flow handles a step's errors in an .error: block under it",
+    "return": "a flow's value is what its last step sends, so it needs no return",
+    "continue": "a flow skips an item with where(test), or with drop",
     "with": "options go on their step's line, such as: look_up with retry=3",
 }
 _ELSEWHERE = "Python's statements go in another cell. A step is: name(arguments) with option=value"
@@ -39,13 +44,13 @@ class Statement:
         colon = tokens[-1].start if tokens[-1].is_mark(":") else None
         self._stop -= colon is not None
         if keyword.iskeyword(tokens[0].text):
-            raise self._error(_INSTEAD_OF_PYTHON.get(tokens[0].text, _ELSEWHERE))
+            raise self._instead_of_python()
         label = None
         if self._stop > 1 and tokens[1].is_mark("="):
             label = self._name("a step's name").text
             self._at += 1
             if self._peek() in _INSTEAD_OF_PYTHON:
-                raise self._error(_INSTEAD_OF_PYTHON[self._peek()])
+                raise self._instead_of_python()
         parts = [self._name("a step: the name of a function or a built-in")]
         while self._take("."):
             parts.append(self._name("a name after the dot"))
@@ -54,20 +59,48 @@ class Statement:
         options = self._options()
         if self._peek() == ":":
             raise self._error("what follows a colon goes on the next line, indented")
-        self._finish(self._after_step(callee))
+        if self._at < self._stop:
+            raise self._after_step(callee, has_arguments=bool(arguments.items))
         start, end = tokens[0].start, tokens[-1].end
         return StepLine(start, end, label, callee, parts[0].start, arguments, options, colon)
 
-    def _after_step(self, callee: str) -> str:
+    def _instead_of_python(self) -> DefinitionError:
+        word, rest = self._peek(), self._rest()
+        if loop := re.fullmatch(r"for .+? in (.+?)(?:\.iterrows\(\))?", rest):
+            colon = ":" * (self._stop == len(self._tokens))
+            return self._slip("a flow loops with each.", f"each({loop[1]}){colon}")
+        if word == "lambda" and ":" in rest:
+            return self._slip("a lambda is a step inside map.", f"map({rest})")
+        return self._error(_INSTEAD_OF_PYTHON.get(word, _ELSEWHERE))
+
+    def _after_step(self, callee: str, *, has_arguments: bool) -> DefinitionError:
         """What to say of anything that is left on a step's line."""
-        rest = [token.text for token in self._tokens[self._at : self._stop]]
-        if rest[:1] == ["as"] or rest[1:2] == ["in"]:
-            return "a loop gives its item no name, as each step gets it. Write: each(source):"
+        rest, text = [token.text for token in self._tokens[self._at : self._stop]], self._rest()
+        unnamed = "a loop gives its item no name, as each step gets it."
+        if rest[:1] == ["as"]:
+            return self._slip(unnamed, "", joins=True)
+        if rest[1:2] == ["in"]:
+            return self._slip(unnamed, f"({text.partition(' in ')[2].strip()})", joins=True)
+        if rest in ([";"], [","]):
+            return self._slip(f"a step's line ends with no {text}.", "")
         if "=" in rest[1:3]:
-            return f"options follow the word with, such as: {callee} with retry=3"
+            options = f" with {text.removeprefix(',').strip()}"
+            return self._slip("options follow the word with.", options, joins=True)
         if rest[:1] in (["|"], [">>"]):
-            return "each step goes on a line of its own, and feeds the one below it"
-        return "a line holds one step: name(arguments) with option=value"
+            return self._error("each step goes on a line of its own, and feeds the one below it")
+        if callee in BUILT_IN_MODULES and not has_arguments and rest[0] not in BUILT_IN_MODULES:
+            text = text[1:-1] if len(rest) == 3 and rest[0] == "[" else text
+            return self._slip("arguments go in round brackets.", f"({text})", joins=True)
+        return self._error("a line holds one step: name(arguments) with option=value")
+
+    def _rest(self) -> str:
+        return self._source.text[self._tokens[self._at].start : self._tokens[self._stop - 1].end]
+
+    def _slip(self, reason: str, meant: str, *, joins: bool = False) -> DefinitionError:
+        """*meant* is for the rest of the line. If it *joins*, the space before that goes too."""
+        start = self._tokens[self._at - 1].end if joins else self._tokens[self._at].start
+        mended = self._source.slip(reason, start, self._tokens[self._stop - 1].end, meant)
+        return self._error(mended.reason)
 
     def port(self) -> str:
         self._at += 1
@@ -112,10 +145,14 @@ class Statement:
         else:
             tokens, self._at = self._tokens[self._at : self._stop], self._stop
         items = tuple(self._split(tokens))
-        unnamed = [item.start for item in items if not item.keyword]
-        if unnamed or not items:
-            reason = "an option is name=value, such as: with retry=3"
-            raise self._source.error(reason, unnamed[0]) if unnamed else self._error(reason)
+        reason = "an option is name=value, such as: with retry=3"
+        if not items:
+            raise self._error(reason)
+        for item in items:
+            if not item.keyword and (meant := with_equals_sign(item.text)):
+                raise self._source.slip("an option is name=value.", item.start, item.end, meant)
+            if not item.keyword:
+                raise self._source.error(reason, item.start)
         return ArgumentList(items, start, self._tokens[self._at - 1].end)
 
     def _bracketed(self) -> Sequence[Token]:

@@ -15,6 +15,7 @@ from typing import Any
 from flownb.engine import Lazy
 from flownb.errors import DefinitionError
 from flownb.masking import fit_to_print
+from flownb.text import mending
 from flownb.text.namespace import Namespace, undefined
 from flownb.text.picking import is_dotted_name, only_picks_from_data
 from flownb.text.source import Source, unwarned_filename
@@ -73,6 +74,8 @@ class Evaluator:
         try:
             return ast.parse(f"({argument.text})", self.listing.filename, "eval").body
         except SyntaxError as error:
+            if mend := mending.of_bad_syntax(argument):
+                raise self._slip(argument, mend) from None
             lines = f"({argument.text})".split("\n")[: error.lineno or 1]
             within = sum(len(line) + 1 for line in lines[:-1]) + (error.offset or 1) - 2
             offset = argument.value_start + max(0, min(within, len(argument.text)))
@@ -122,8 +125,19 @@ class Evaluator:
             if name.id not in bound and not self._namespace.knows(name.id):
                 before = source.lines[name.lineno - 1].encode()[: name.col_offset]
                 offset = source.start_of(name.lineno) + len(before.decode(errors="ignore"))
-                raise source.error(undefined(name.id, [*self._namespace.known(), *bound]), offset)
+                raise self._undefined(name.id, offset, argument, bound)
         return {name.id for name in read}
+
+    def _undefined(self, name: str, offset: int, item: Argument, own: set[str]) -> DefinitionError:
+        if mend := mending.of_unknown_name(item, name):
+            return self._slip(item, mend)
+        reason = undefined(name, [*self._namespace.known(), *own])
+        if mend := mending.perhaps_meant(item, name):
+            reason += f" {self._slip(item, mend).reason}"
+        return self._source.error(reason, offset)
+
+    def _slip(self, argument: Argument, mend: mending.Mend) -> DefinitionError:
+        return self._source.slip(mend.reason, argument.value_start, argument.end, mend.meant)
 
     def _too_deep(self, argument: Argument) -> DefinitionError:
         reason = "this argument nests too deeply for Python. Build it in another cell."

@@ -101,7 +101,10 @@ def _what_came(value: Any, text: str) -> str:
         return "None. Give the loop a source, as in each(rows), or give the flow an input."
     if isinstance(value, str | PathLike):
         kind = "string" if isinstance(value, str) else "path"
-        return f"the {kind} {str(value)[:60]!r}. For a file's records, write each(read(...))."
+        came = f"the {kind} {str(value)[:60]!r}."
+        if isinstance(value, str) and value.isidentifier() and not text:
+            came += f" For a variable of that name, write each({value[:60]})."
+        return f"{came} For a file's records, write each(read(...))."
     if isinstance(value, numbers.Number):
         return f"the number {value} ({type(value).__name__}). To count, write each(range({value}))."
     kind = type(value).__name__
