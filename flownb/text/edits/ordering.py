@@ -102,7 +102,7 @@ class _Order:
         known = {"", *reached}
         shared = [first for first in reached if first and not self._feeders[first] <= known]
         apart = set(upstream_first([first for first in shared if first not in own], links)) - own
-        if self._block.port is None:  # what a loose step feeds cannot stay in a loop's body
+        if self._block.port is None and not is_chain:  # a body cannot be fed from outside
             apart.update(upstream_first(own - known, self._links))
         order = [first for first in reached if first and first not in apart]
         members = set(order)
@@ -140,7 +140,8 @@ class _Order:
         return source.start_of(line if line > 1 else top), source.next_line_start(steps[-1].extent)
 
     def _moved(self, order: list[str], to: int, margin: str) -> Splice:
-        draft, pieces, names = self._draft, [], []
+        draft, names = self._draft, []
+        pieces: list[str] = []
         for first in order:
             steps = self._units[first]
             if pieces and not self._feeders[first]:
