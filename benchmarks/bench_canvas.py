@@ -57,8 +57,11 @@ def run_unseen(flow):
 
 
 def run_live(flow, canvas):
-    with canvas.running():
+    canvas.begin("running")
+    try:
         return run_unseen(flow)
+    finally:
+        canvas.end()
 
 
 def cases():
@@ -76,7 +79,7 @@ def cases():
 
     items = 1_000_000
     seen, unseen = parse(THREE_PLAIN_STEPS, items), parse(THREE_PLAIN_STEPS, items)
-    canvas = FlowCanvas(seen, Mock(), Page())
+    canvas = FlowCanvas(seen, Mock(notice=""), Page())
     yield Case(
         "a run with the canvas live",
         items,

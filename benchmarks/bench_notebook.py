@@ -59,7 +59,7 @@ def cases() -> Iterator[Case]:
     yield Case(
         "a million items with the canvas live",
         items,
-        ours={"magic": partial(run, "with canvas().running():\n    drawn.run()")},
+        ours={"magic": partial(run, 'canvas().begin("running")\ndrawn.run()\ncanvas().end()')},
         peers={"no canvas": partial(run, "bare.run();")},
         goal=1 / 1.05,
         context={"with the tables too": partial(run, "%flow run drawn")},

@@ -23,6 +23,7 @@ from flownb.engine import (
     Plans,
     Plugin,
     Resuming,
+    in_a_thread,
     interrupting_async_steps,
 )
 from flownb.errors import DefinitionError, FlowError, say, suggest
@@ -39,7 +40,18 @@ if TYPE_CHECKING:
     from flownb.triggers import Server
 
 UNNAMED = "flow"
-_OF_A_RUN = {"status", "value", "outputs", "table", "done", "items", "errors", "nodes", "usage"}
+_OF_A_RUN = {
+    "status",
+    "value",
+    "outputs",
+    "table",
+    "done",
+    "items",
+    "errors",
+    "handled",
+    "nodes",
+    "usage",
+}
 
 
 class Flow(Document):
@@ -99,6 +111,25 @@ class Flow(Document):
         interrupt.
         """
         return self.execute(self.prepare(message, limit=limit, durable=durable, wait=wait))
+
+    def start(
+        self,
+        message: Any = None,
+        *,
+        limit: int | None = None,
+        durable: bool = False,
+        wait: bool = True,
+    ) -> Run:
+        """``run`` on a thread of its own. It returns at once: see ``Run.wait`` and ``Run.stop``."""
+        run = self.prepare(message, limit=limit, durable=durable, wait=wait)
+
+        def work() -> None:
+            run.execution.run()
+            if run.status == "failed" and not run.is_awaited:
+                say(f"{self.name} has failed: {run.error()}")
+
+        in_a_thread(work, run.execution.ended)
+        return run
 
     async def arun(
         self, message: Any = None, *, limit: int | None = None, durable: bool = False
@@ -326,6 +357,13 @@ class Flow(Document):
         """Run a prepared run on this thread."""
         run.execution.run()
         return _outcome(run)
+
+    def copy(self, name: str) -> Self:
+        """A flow of the same text, whose edits and runs are its own. Nothing is evaluated."""
+        twin = self.twin()
+        twin.name, twin.listeners, twin._plans = name, [], None
+        twin._earlier, twin._undone = self._earlier.copy(), self._undone.copy()
+        return twin
 
     def added_columns(self, graph: Graph) -> AddedColumns:
         from flownb.stores.columns import AddedColumns

@@ -53,6 +53,15 @@ class Pace:
 
     def __init__(self, graph: Graph) -> None:
         self._loops = [loop for loop in graph.loops if graph.scopes[loop] is None]
+        # An inner loop that stops fails the item around it, and is counted there.
+        self._going_on = {
+            loop: [
+                name
+                for name in graph.loops
+                if loop in graph.enclosing(name) and not graph.steps[name].binding.component.stops
+            ]
+            for loop in self._loops
+        }
         self._loop: str | None = None
         self._recent: deque[tuple[float, int]] = deque()
 
@@ -69,7 +78,8 @@ class Pace:
         total = state.total if state.total_is_known else None
         expected = total or (state.total / state.fraction if state.fraction else None)
         left = max(expected - finished, 0) / rate + snapshot.pause if rate and expected else None
-        return Progress(loop, finished, state.failed, state.carried, total, rate, left, expected)
+        failed = state.failed + sum(snapshot.loops[name].failed for name in self._going_on[loop])
+        return Progress(loop, finished, failed, state.carried, total, rate, left, expected)
 
     def _rate(self, loop: str, now: float, finished: int) -> float | None:
         recent = self._recent
@@ -127,9 +137,8 @@ def progress_bar(graph: Graph, find_run: Callable[[], Watched | None]) -> Iterat
         for loop, bar in bars.items():
             state = snapshot.loops[loop]
             bar.total = state.total if state.total_is_known else None
-            notes = [f"{state.failed:,} failed"] * bool(state.failed) + (
-                now.notes(snapshot) if now else []
-            )
+            failed = now.failed if now and now.loop == loop else state.failed
+            notes = [f"{failed:,} failed"] * bool(failed) + (now.notes(snapshot) if now else [])
             bar.set_postfix_str(", ".join(notes), refresh=False)
             bar.update(state.ok + state.dropped + state.failed - bar.n)
             if now and loop != now.loop:

@@ -80,9 +80,9 @@ def marker_place(box: Rect) -> Point:
     return box.x + 1, box.y + 1
 
 
-def failure_shapes(box: Rect) -> Iterator[Shape]:
-    yield dot(marker_place(box), MARKER_RADIUS, "red", "card")
-    yield Icon("alert", marker_place(box), "on_solid")
+def failure_shapes(at: Point) -> Iterator[Shape]:
+    yield dot(at, MARKER_RADIUS, "red", "card")
+    yield Icon("alert", at, "on_solid")
 
 
 def progress_shapes(box: Rect, progress: Progress, ink: Ink) -> Iterator[Shape]:

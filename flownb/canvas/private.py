@@ -6,6 +6,7 @@ page reload. So each canvas has a manager of its own, and a frame is sent to it 
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from typing import Any
 
@@ -21,8 +22,24 @@ def with_classes(names: str) -> dict[str, list[str]]:
     return {"_dom_classes": names.split()}
 
 
+def new_id(kind: str = "") -> str:
+    """For a comm. By its start, the extension knows which messages need not wait for a cell."""
+    return f"flownb-{kind}{os.urandom(12).hex()}"
+
+
+def follow_the_browser(comm: Any) -> None:
+    """ipykernel 7.4 would hand its messages to the shell that last sent on it, busy or not."""
+    comm._reply_subshell_for = lambda _, asked_for: asked_for
+
+
+def new_widget(kind: type[Any], **traits: Any) -> Any:
+    widget = kind(model_id=new_id(), **traits)
+    follow_the_browser(widget.comm)
+    return widget
+
+
 def new_canvas(**traits: Any) -> Canvas:
-    return Canvas(_canvas_manager=_CanvasManager(), **traits)
+    return new_widget(Canvas, _canvas_manager=_CanvasManager(), **traits)
 
 
 def close_canvas(canvas: Canvas) -> None:

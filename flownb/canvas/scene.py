@@ -10,11 +10,14 @@ from functools import lru_cache
 from flownb.canvas import draw_steps, draw_wires
 from flownb.canvas.geometry import Point, distance_to_line
 from flownb.canvas.layout import Layout
+from flownb.canvas.lettering import fit
 from flownb.canvas.progress import Progress, badges, loops_counted_in, progress
 from flownb.canvas.shapes import Box, Shape, Text, trace
 from flownb.canvas.targets import Target
 from flownb.canvas.theme import Ink
 from flownb.engine import Snapshot, StepState
+from flownb.errors import counted
+from flownb.graph.model import Wire
 
 __all__ = ["Scene", "Target", "badges", "build_scene"]
 
@@ -27,7 +30,7 @@ _IDLE = StepState()
 class Scene:
     layout: Layout
     shapes: tuple[Shape, ...]  # back to front
-    marked: frozenset[str] = frozenset()  # the steps that have a failure marker
+    marked: frozenset[str] = frozenset()  # the steps and wires that have a failure marker
 
     @property
     def width(self) -> float:
@@ -47,6 +50,9 @@ class Scene:
                     return near[0]
                 if box.holds(point):
                     return Target("step", name)
+        for wire in layout.routes:
+            if wire.id in self.marked and math.dist(_marker_of(layout, wire), point) <= _PORT_REACH:
+                return Target("wire", wire.id)
         distances = {w.id: distance_to_line(point, trace(way)) for w, way in layout.routes.items()}
         if min(distances.values(), default=math.inf) <= _WIRE_REACH:
             return Target("wire", min(distances, key=distances.__getitem__))
@@ -102,9 +108,15 @@ _stock = lru_cache(maxsize=4)(_Stock)
 
 
 def build_scene(
-    layout: Layout, snapshot: Snapshot | None = None, selected: Target | None = None
+    layout: Layout,
+    snapshot: Snapshot | None = None,
+    selected: Target | None = None,
+    remark: str = "",
 ) -> Scene:
-    """The picture of *layout*, with the counts of *snapshot* and *selected* highlighted."""
+    """The picture of *layout*, with the counts of *snapshot* and *selected* highlighted.
+
+    A *remark* stands in its corner, in place of the one that a trial has.
+    """
     if not layout.cards:
         return Scene(layout, tuple(_hint(layout)))
     stock = _stock(layout)
@@ -127,8 +139,21 @@ def build_scene(
         if has_counts or state.held_back or state.control is not None:
             shapes += draw_steps.note_shapes(layout.cards[name], box, state)
         if failed:
-            shapes += draw_steps.failure_shapes(box)
+            shapes += draw_steps.failure_shapes(draw_steps.marker_place(box))
+    for wire in layout.routes:
+        if wire.id in snapshot.failed_steps:
+            shapes += draw_steps.failure_shapes(_marker_of(layout, wire))
+    if remark or snapshot.limit is not None:
+        text = remark or f"Trial of {counted(snapshot.limit or 0, 'item')}"
+        shapes.append(
+            Text(fit(text, layout.width - 12, 10.5, bold=True), 6, 12, 10.5, "amber", True)
+        )
     return Scene(layout, tuple(shapes), snapshot.failed_steps)
+
+
+def _marker_of(layout: Layout, wire: Wire) -> Point:
+    x, y = draw_wires.middle_of(layout, wire)
+    return x, y - 18
 
 
 def _badge_ink(count: Progress, state: StepState, snapshot: Snapshot, failed: bool) -> Ink:

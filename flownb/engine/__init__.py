@@ -75,6 +75,7 @@ from flownb.engine.options.remember import (
     remembering,
 )
 from flownb.engine.options.retry import Retry
+from flownb.engine.options.shaping import map_of
 from flownb.engine.options.table import OPTIONS, ArgumentError, check_options, positive_number
 from flownb.engine.plan.calls import build_call
 from flownb.engine.plan.plan import CannotRefresh, Plans
@@ -272,6 +273,7 @@ __all__ = [
     "leave_out_new_columns",
     "library_of",
     "make_like",
+    "map_of",
     "mark_of",
     "match",
     "meaning_of",

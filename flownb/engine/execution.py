@@ -13,7 +13,7 @@ from flownb.engine.calls.counting import count
 from flownb.engine.calls.signals import Deferred
 from flownb.engine.concurrency.interrupts import InterruptGuard
 from flownb.engine.concurrency.stack import FEW_STEPS, StackRoom
-from flownb.engine.concurrency.waiting import Stop
+from flownb.engine.concurrency.waiting import GRACE_SECONDS, Promise, Stop
 from flownb.engine.concurrency.workers import Workers
 from flownb.engine.handover import Handover, Resuming
 from flownb.engine.plan.hooks import attach
@@ -53,9 +53,11 @@ class Execution:
         journal: Journal | None = None,
         resuming: Resuming | None = None,
     ) -> None:
-        plan = self._plan = plans.plan(bool(plugins), journal is not None, event_loop is not None)
+        mode = bool(plugins), journal is not None, event_loop is not None, bool(watchers)
+        plan = self._plan = plans.plan(*mode)
         self._plugins, self._journal = plugins, journal
         self._ending = threading.Lock()
+        self.ended = Promise()
         record = self.record = RunRecord(plan.graph, message, limit, entry, plan.legs)
         record.bare_steps, record.only_adds_fields = plan.bare_steps, plan.only_adds_fields
         stop = self.stop = Stop()
@@ -65,6 +67,7 @@ class Execution:
             record.id, record.is_durable = journal.run_id, True
         if watchers:
             run.watch = Watch(watchers, plan.quick)
+            tools.sampled = run.watch.sampled
         self.handover = Handover(plan, run)
         if resuming is not None:
             self.handover.take_up(resuming)
@@ -108,8 +111,21 @@ class Execution:
                     stop.stop_following(tie)
                     if room is not None:
                         room.release()
+                    self.ended.keep()
         if self.record.tally.counted:  # for the step that runs this flow, if one does
             count(**self.record.totals_counted(own=True))
+
+    def wait(self, seconds: float) -> bool:
+        """From another thread. Whether it has ended."""
+        return Stop().wait(self.ended, seconds)
+
+    def cancel(self) -> None:
+        """From another thread. Returns once it has ended, with any stuck call left behind."""
+        self.stop.request()
+        if not self.wait(GRACE_SECONDS + 0.1):
+            self.finish()
+            self.wait(GRACE_SECONDS)  # it may only be closing its files
+            self.ended.keep()
 
     def _send_first_messages(self, start: Start) -> None:
         top, run = self._top, self._run
@@ -203,5 +219,5 @@ class Execution:
         self._run.memo.forget(self.record.graph.numbers[step])
 
     def samples(self, name: str) -> list[Sample]:
-        """The first messages of a step, or of a wire's template, in a run that was watched."""
+        """The first messages of a step, or of a wire, in a run that was watched."""
         return list(self._run.watch.samples.get(name, ())) if self._run.watch else []

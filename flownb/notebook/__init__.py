@@ -7,7 +7,6 @@ from IPython.core.interactiveshell import InteractiveShell
 from flownb.notebook.completion import add_completion
 from flownb.notebook.headers import check_header
 from flownb.notebook.magics import FlowMagics
-from flownb.notebook.servers import replace_servers_by_cell
 
 
 def load(shell: InteractiveShell) -> None:

@@ -3,78 +3,113 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import comm
 
 from flownb.canvas.layout import NOTEBOOK_WIDTH
+from flownb.canvas.private import follow_the_browser, new_id
 from flownb.canvas.theme import DARK, LIGHT
 from flownb.canvas.widget.board import Page
 
-NARROWEST, WIDEST = 480, 1600
+NARROWEST, WIDEST = 320, 1600
 _BORDERS = 12
 
 
-def on_page(take: Callable[[Page], None]) -> None:
-    """Call *take* each time the extension reports the theme and the width."""
+class Report(NamedTuple):
+    """What the extension says of the notebook, before each click and as cells change."""
+
+    page: Page
+    texts: Mapping[str, str]  # by id, of the cells that hold a flow or a canvas
+    canvases: Mapping[str, list[str]]  # likewise, the ids of the widgets in their outputs
+    removed: list[str]
+    added: list[str]  # a cell that has been moved is among them
+    is_first: bool  # since the page was loaded
+
+
+def on_report(take: Callable[[Report], None]) -> None:
+    def report(said: Mapping[str, Any]) -> None:
+        room = int(said["width"]) - _BORDERS
+        width = min(WIDEST, max(NARROWEST, room)) if room > 0 else NOTEBOOK_WIDTH
+        page = Page(DARK if said["dark"] else LIGHT, width, True, said["height"], said["subshell"])
+        lists = (said[name] for name in ("texts", "canvases", "removed", "added", "first"))
+        take(Report(page, *lists))
+
+    answer("page", report)
+
+
+def answer(target: str, reply_to: Callable[[Mapping[str, Any]], Any]) -> None:
+    """Answer each of the extension's questions of that kind."""
 
     def opened(channel: Any, message: dict[str, Any]) -> None:
-        channel.close()
-        page = message["content"]["data"]
-        room = int(page["width"]) - _BORDERS
-        width = min(WIDEST, max(NARROWEST, room)) if room > 0 else NOTEBOOK_WIDTH
-        take(Page(DARK if page["dark"] else LIGHT, width, has_extension=True))
+        reply = None
+        try:
+            reply = reply_to(message["content"]["data"])
+        finally:
+            channel.close({"reply": reply})
 
-    comm.get_comm_manager().register_target("flownb.page", opened)
+    comm.get_comm_manager().register_target(f"flownb.{target}", opened)
 
 
-def ask(target: str, request: dict[str, Any], answer: Callable[[bool], None]) -> None:
-    """Ask the extension for something. *answer* learns, later, whether it was done."""
-    channel = comm.create_comm(target_name=f"flownb.{target}", data=request)
+def tell(target: str, news: dict[str, Any]) -> None:
+    comm.create_comm(target_name=f"flownb.{target}", data=news).close()
+
+
+def ask(
+    target: str,
+    request: dict[str, Any],
+    answered: Callable[[Mapping[str, Any]], None],
+    *,
+    on_main: bool = False,
+) -> None:
+    """*answered* gets the extension's reply, later: *on_main*, only once the kernel is free."""
+    comm_id = new_id("main-" * on_main)
+    channel = comm.create_comm(target_name=f"flownb.{target}", data=request, comm_id=comm_id)
+    follow_the_browser(channel)
 
     def replied(message: dict[str, Any]) -> None:
         channel.close()
-        answer(message["content"]["data"]["done"])
+        answered(message["content"]["data"])
 
     channel.on_msg(replied)
-    channel.on_close(lambda _: answer(False))
+    channel.on_close(lambda _: answered({}))
+
+
+def in_output_of(cell_id: str, show: Callable[[], object]) -> None:
+    """What *show* displays replaces that cell's output."""
+
+    def answered(reply: Mapping[str, Any]) -> None:
+        if reply.get("done"):
+            show()
+
+    ask("output", {"cell": cell_id}, answered)
 
 
 @dataclass
 class CellLink:
-    """The cell that a flow's edits are written to.
-
-    *texts* are what it may hold, as far as the kernel knows; anything else the user has typed.
-    With none, the flow has no cell yet, and gets one below *cell_id*.
-    """
+    """The cell that is a flow's source. A flow with none has no *cell_id*, and gets one."""
 
     cell_id: str | None
-    heading: str  # all that stands above the flow's text
-    texts: list[str]
-    _new_cell_id: str | None = field(init=False)
-    _unanswered: int = field(init=False, default=0)
+    text: str  # that it holds, or will once the writes under way are made
+    _replaced: list[str] = field(default_factory=list)  # by each of those
 
-    def __post_init__(self) -> None:
-        self._new_cell_id = None if self.texts else str(uuid.uuid4())
+    def note(self, text: str) -> None:
+        """The browser says that the cell holds this."""
+        if text not in self._replaced:
+            self.text = text
 
-    def source(self, flow_text: str) -> str:
-        ending = "\n" if self.texts and self.texts[0].endswith("\n") else ""
-        return f"{self.heading}\n" + flow_text.removesuffix("\n") + ending
+    def write(self, text: str, below: str | None, answered: Callable[[bool], None]) -> None:
+        """If the cell has gone, a new one is made *below* that one."""
+        self.cell_id = self.cell_id or str(uuid.uuid4())
+        request = {"cell": self.cell_id, "expected": self.text, "text": text, "below": below}
+        self._replaced.append(self.text)
+        self.text = text
 
-    def write(self, source: str, answer: Callable[[bool], None]) -> None:
-        request = {"cell": self.cell_id, "expected": list(self.texts), "text": source}
-        # The next edit may be made before this one is answered.
-        self.texts.append(source)
+        def replied(reply: Mapping[str, Any]) -> None:
+            del self._replaced[0]
+            self.text = reply.get("typed", self.text)
+            answered(bool(reply.get("done")))
 
-        def answered(written: bool) -> None:
-            if written:
-                del self.texts[: len(self.texts) - self._unanswered]
-            else:
-                del self.texts[-self._unanswered]
-            self._unanswered -= 1
-            answer(written)
-
-        self._unanswered += 1
-        ask("edit", {**request, "create": self._new_cell_id}, answered)
+        ask("edit", request, replied)

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import ast
+import contextlib
+import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from flownb.errors import FlowError, RepeatError, say
+from flownb.errors import DefinitionError, FlowError, RepeatError, say
 from flownb.graph.difference import difference
 from flownb.history import Standing, has_work_left, stored_whole_run
-from flownb.text.cell import Cell
+from flownb.text.cell import Cell, is_flow_cell, parse_cell
 from flownb.text.namespace import Namespace
 from flownb.text.picking import is_dotted_name, only_picks_from_data
 
@@ -29,6 +31,85 @@ class Job:
     names: dict[str, Any]
     link: CellLink | None = None
     waiting: Standing | None = None  # an unfinished stored run, in a kernel that has had no run
+    is_a_copy: bool = False  # made for a canvas, and not by running its cell
+
+    # Its cell
+
+    @property
+    def has_typed_text(self) -> bool:
+        """Whether its cell says anything else than it was last known to."""
+        return self.link is not None and self._taken_up not in (None, self.link.text)
+
+    def __post_init__(self) -> None:
+        self._taken_up = self.link.text if self.link else None
+
+    def take_up_cell(self) -> None:
+        """Make the flow what its cell now says. Raises DefinitionError."""
+        if self.link is None or not self.link.cell_id:
+            return
+        if is_flow_cell(text := self.link.text):
+            cell = parse_cell(text)
+            if cell.name != self.cell.name:
+                raise cell.error(f"the cell is now that of {cell.name}, so run it", cell.name)
+            with cell.numbering():
+                self.flow.retype(cell.text)
+            self.cell, self._taken_up = cell, text
+        elif self.has_typed_text:
+            raise DefinitionError(f"the cell no longer starts with %%flow {self.cell.name}")
+
+    def source(self) -> str:
+        """The cell's text for the flow as it is now."""
+        old = self.link.text if self.link else ""
+        above = old[: old.index("%%flow")].rpartition("\n")[:2] if is_flow_cell(old) else ()
+        lines = [
+            "".join(above) + self.cell.header,
+            *self.flow.to_text().removesuffix("\n").split("\n"),
+        ]
+        self._taken_up = "\n".join(lines if lines[1:] != [""] else lines[:1]) + "\n" * old.endswith(
+            "\n"
+        )
+        return self._taken_up
+
+    def copy(self, name: str, link: CellLink | None) -> Job:
+        """Nothing is evaluated, and no name is bound."""
+        flow = self.flow.copy(name)
+        if name == self.cell.name:
+            flow.history = self.flow.history
+        twin = Job(
+            flow, dataclasses.replace(self.cell, name=name), self.names, link, is_a_copy=True
+        )
+        twin._taken_up = self._taken_up
+        return twin
+
+    def renamed(self) -> Job | None:
+        """A copy, if its cell now gives the flow another name."""
+        with contextlib.suppress(DefinitionError):
+            if self.link and self.has_typed_text and is_flow_cell(self.link.text):
+                name = parse_cell(self.link.text).name
+                if name != self.cell.name:
+                    link, self.link = self.link, None
+                    return self.copy(name, link)
+        return None
+
+    # Its runs
+
+    def _running(self) -> list[Run]:
+        flow = self.flow
+        runs = {flow.history.whole, flow.history.aside, flow.last}
+        return [run for run in runs if run and run.status == "running" and not run.record.entry]
+
+    @property
+    def is_running(self) -> bool:
+        return bool(self._running())
+
+    @property
+    def still_running(self) -> str:
+        return f"{self.cell.name} is still running. Wait, or stop it: %flow stop {self.cell.name}"
+
+    def stop(self) -> None:
+        self.stop_serving()
+        for run in self._running():
+            run.stop()
 
     def look_for_a_stored_run(self) -> None:
         flow = self.flow
@@ -43,8 +124,11 @@ class Job:
     @property
     def can_resume(self) -> bool:
         history = self.flow.history
-        return has_work_left(history.aside) or has_work_left(
-            history.whole or (self.waiting and self.waiting.progress)
+        left = [run.graph for run in (history.aside, history.whole) if run and has_work_left(run)]
+        if history.whole is None and self.waiting and has_work_left(self.waiting.progress):
+            left.append(self.waiting.graph)
+        return any(
+            graph is self.flow.graph or not difference(graph, self.flow.graph) for graph in left
         )
 
     def question(self) -> str | None:

@@ -11,8 +11,11 @@ from IPython.core.magic import Magics, cell_magic, line_magic, magics_class, no_
 
 from flownb.errors import suggest
 from flownb.notebook.asking import ask
+from flownb.notebook.job import Ask, Job
 from flownb.notebook.listings import cached_results, show_steps, stored_runs
 from flownb.notebook.manual import CELL_MANUAL, COMMANDS, LINE_MANUAL
+from flownb.notebook.output import CanvasView
+from flownb.notebook.terminal import TextView
 from flownb.notebook.tracebacks import PlainErrors
 from flownb.notebook.workspace import Workspace
 
@@ -30,14 +33,19 @@ class FlowMagics(Magics):
     def flow_cell(self, line: str, text: str) -> None:
         with PlainErrors(self.shell):
             job = self.workspace.define(line, text)
-            asking, action = functools.partial(ask, self.shell), job.start
             if job.cell.no_run:
                 return self.workspace.view(job).show()
-            if job.cell.resume:
-                action = functools.partial(job.resume_or_start, asking)
-            elif (question := job.question()) and asking(question, True):
-                action = functools.partial(job.resume, asking)
-            return self.workspace.view(job).perform(action)
+            question = None if job.cell.resume else job.question()
+            resumes = bool(question and ask(self.shell, question, True))
+            view = self.workspace.view(job)
+            if not (resumes or job.cell.resume):
+                return view.perform(job.start)
+            go_on = job.resume if resumes else job.resume_or_start
+            return view.perform(functools.partial(go_on, self._asker(job, view)))
+
+    def _asker(self, job: Job, view: CanvasView | TextView) -> Ask:
+        """By the time that a run in the background has a question, its cell has ended."""
+        return view.ask_later if job.cell.background else functools.partial(ask, self.shell)
 
     @no_var_expand
     @line_magic("flow")  # type: ignore[arg-type]
@@ -64,15 +72,19 @@ class FlowMagics(Magics):
     def _act(self, command: str, name: str, *, force: bool) -> None:
         job = self.workspace.job(name, create=command == "edit")
         if command == "stop":
-            print(f"{name} is not serving." if job.flow.server is None else f"Stopping {name}.")
-            job.stop_serving()
+            is_active = job.is_running or job.flow.server is not None
+            print(f"Stopping {name}." if is_active else f"{name} is not running or serving.")
+            self.workspace.stop(job)
         elif command in ("show", "edit"):
             self.workspace.view(job).show()
+        elif job.is_running:
+            raise UsageError(job.still_running)
         elif command == "run":
             self.workspace.view(job).perform(job.start)
         else:
-            asking = (lambda *_: True) if force else functools.partial(ask, self.shell)
-            self.workspace.view(job).perform(functools.partial(job.resume, asking))
+            view = self.workspace.view(job)
+            asking = (lambda *_: True) if force else self._asker(job, view)
+            view.perform(functools.partial(job.resume, asking))
 
     flow_cell.__doc__ = CELL_MANUAL  # type: ignore[assignment]
     flow_line.__doc__ = LINE_MANUAL  # type: ignore[assignment]

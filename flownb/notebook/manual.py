@@ -14,7 +14,7 @@ COMMANDS = {
     "resume": "NAME [--force]: run only what its last run left, and what is new.",
     "show": "NAME: draw it, with its last run's tables.",
     "edit": "NAME: open it on a canvas. A new name starts an empty flow.",
-    "stop": "NAME: stop serving it.",
+    "stop": "NAME: stop serving it, or stop its run in the background.",
     "steps": "List the built-in and registered steps.",
     "runs": "List the stored durable runs. Also: runs open ID, runs delete ID, "
     "runs delete --older-than DAYS.",
@@ -58,7 +58,7 @@ Options, after "with":
 
 {textwrap.fill(f"Built-in steps, which %flow steps describes: {', '.join(BUILT_IN_MODULES)}.", 96)}
 
-Afterwards NAME.last is the run: .outputs(), .done, .items, .errors, .nodes, .value.
+Afterwards NAME.last is the run: .table(), .outputs(), .done, .items, .errors, .nodes, .value.
 """
 
 LINE_MANUAL = f"""Act on a flow. To define one, see %%flow?

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from flownb.canvas.widget.frames import MOST_ROWS, Excerpt, brief
+from flownb.canvas.widget.frames import MOST_ROWS, Excerpt, brief, has_a_label
 from flownb.engine import advice_to_retry
 from flownb.errors import counted
 from flownb.estimates import trial_line
@@ -20,6 +21,10 @@ if TYPE_CHECKING:
     from flownb.run import Run
 
 _COUNTS = ["total", "ok", "dropped", "failed", "pending"]
+_VALUE = re.compile(
+    r"""(?<=.)(?:'[^']*'|"[^"]*")"""
+    r"|(?<!code: )(?<!Error )(?<!answered )(?<!status )\b[\w-]*\d[\w.-]*"
+)
 _CAPTION = (
     '<div style="margin:8px 0 2px;font-size:12px"><b>{}</b>&ensp;'
     '<span class="tex2jax_ignore mathjax_ignore" style="opacity:.65">{}</span></div>'
@@ -32,6 +37,8 @@ def results_of(run: Run, name: str) -> dict[str, str]:
     """*run*'s outputs, done summary and errors, as HTML and as text. *name* is its flow's."""
     html, text = [], []
     for title, remark, table in _sections(run, f"{name}.last"):
+        if run.record.limit is not None and title in ("Outputs", "Value", "Done", "Errors"):
+            title += " of a trial"
         html += [_CAPTION.format(title, escape(remark)), table.html() if table else ""]
         heading = f"{title}: {remark}" if remark else title
         text.append(f"{heading}\n{table.text()}" if table else heading)
@@ -56,28 +63,37 @@ def _sections(run: Run, path: str) -> Iterator[Section]:
     if len(done := run.done):
         yield _done(done, f"{path}.done")
     if len(errors := run.errors):
-        unneeded = ["exception", *([] if errors["parent"].any() else ["parent"])]
-        unneeded += ["loop", "index"] if errors["loop"].isna().all() else []
-        unneeded += ["label"] if _labels_say_nothing(errors) else []
-        yield _section("Errors", errors.drop(columns=unneeded), f"{path}.errors", index=False)
+        yield from _failures("Errors", errors, f"{path}.errors")
         failures = (
             failure for loop in run.record.root.walk() for failure, _ in loop.failures.values()
         )
         if run.status == "partial" and (advice := advice_to_retry(next(failures), run.graph)):
             yield "Advice", advice, None
-        kinds = errors.groupby(["step", "type"], sort=False, observed=True)["message"]
-        if len(errors) > MOST_ROWS and kinds.ngroups > 1:  # a rare kind may be in the rows left out
-            summary = kinds.agg(failures="size", first_message="first").reset_index()
-            yield _section("Kinds of error", summary, f"{path}.errors", index=False)
+    if run.record.handled:
+        yield from _failures("Handled errors", run.handled, f"{path}.handled")
     if line := trial_line(run.record):
         yield "Trial", line.removeprefix("Trial: "), None
 
 
-def _labels_say_nothing(errors: DataFrame) -> bool:
-    rows = zip(errors["label"].tolist(), errors["parent"], errors["index"].tolist(), strict=True)
-    return bool(errors["loop"].isna().all()) or all(
-        repr(label) == repr((*parent, index)[0]) for label, parent, index in rows
-    )
+def _failures(title: str, errors: DataFrame, path: str) -> Iterator[Section]:
+    places = errors[["loop", "parent", "index", "label"]]
+    unneeded = ["exception", *([] if errors["parent"].any() else ["parent"])]
+    unneeded += ["loop", "index"] if errors["loop"].isna().all() else []
+    some = [*places.head(MOST_ROWS).to_dict("records"), *places.tail(MOST_ROWS).to_dict("records")]
+    unneeded += [] if any(map(has_a_label, some)) else ["label"]
+    yield _section(title, errors.drop(columns=unneeded), path, index=False, whole="message")
+    if len(errors) > MOST_ROWS:  # a rare kind may be in the rows left out
+        messages = errors["message"]
+        patterns = messages.map({each: _pattern_of(each) for each in set(messages)})
+        kinds = messages.groupby([errors["step"], errors["type"], patterns], sort=False)
+        if kinds.ngroups > 1:
+            summary = kinds.agg(failures="size", first_message="first").droplevel(-1).reset_index()
+            yield _section("Kinds of error", summary, path, index=False, whole="first_message")
+
+
+def _pattern_of(message: str) -> str:
+    """Without the values and ids that differ from item to item, but with a status."""
+    return _VALUE.sub("…", message[:300])
 
 
 def _ends_in_plain_step(graph: Graph) -> bool:
@@ -91,10 +107,10 @@ def _from_here(file: str) -> str:
     return str(path.relative_to(here) if path.is_relative_to(here) else path)
 
 
-def _section(title: str, frame: DataFrame, path: str, *, index: bool) -> Section:
+def _section(title: str, frame: DataFrame, path: str, *, index: bool, whole: str = "") -> Section:
     if not len(frame):
         return title, "no rows", None
-    table = Excerpt.of(frame, index=index)
+    table = Excerpt.of(frame, index=index, whole=whole)
     remark = counted(len(frame), "row")
     if table.left_out:
         remark += f"; {table.left_out} not shown here. See {path}"

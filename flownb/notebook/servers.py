@@ -1,6 +1,7 @@
 """A cell that makes a flow and calls ``serve()`` replaces its server, as ``--serve`` does.
 
 Run again, it binds the names to a new flow, and the old one would serve on with no way to stop it.
+That one goes on until the new one is about to start, so a slip in the cell takes nothing down.
 """
 
 from __future__ import annotations
@@ -12,24 +13,30 @@ from weakref import WeakKeyDictionary
 from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
 
 from flownb.flow import Flow
-from flownb.triggers import Server
+from flownb.triggers.server import BEFORE_SERVING, Server
 
 
-def replace_servers_by_cell(shell: InteractiveShell) -> None:
-    cell_of: WeakKeyDictionary[Server, str | None] = WeakKeyDictionary()
+class ServersByCell:
+    def __init__(self, shell: InteractiveShell) -> None:
+        self._shell = shell
+        self._cell_of: WeakKeyDictionary[Server, str | None] = WeakKeyDictionary()
+        self._running_cell: str | None = None
+        shell.events.register("pre_run_cell", self._before)
+        shell.events.register("post_run_cell", self._after)
+        BEFORE_SERVING.append(lambda: self.stop_those_of(self._running_cell))
 
-    def before(info: ExecutionInfo) -> None:
-        if serving_cell := _id_if_it_serves(info):
-            for server, cell_id in list(cell_of.items()):
-                if cell_id == serving_cell:
-                    server.stop()
+    def stop_those_of(self, cell: str | None) -> None:
+        for server, cell_id in list(self._cell_of.items()):
+            if cell is not None and cell_id == cell:
+                server.stop()
 
-    def after(result: ExecutionResult | None) -> None:
-        for server in _servers_among(shell.user_ns):
-            cell_of.setdefault(server, _id_if_it_serves(result.info if result else None))
+    def _before(self, info: ExecutionInfo) -> None:
+        self._running_cell = _id_if_it_serves(info)
 
-    shell.events.register("pre_run_cell", before)
-    shell.events.register("post_run_cell", after)
+    def _after(self, _: ExecutionResult | None) -> None:
+        for server in _servers_among(self._shell.user_ns):
+            self._cell_of.setdefault(server, self._running_cell)
+        self._running_cell = None
 
 
 def _id_if_it_serves(info: ExecutionInfo | None) -> str | None:

@@ -10,7 +10,9 @@ from IPython.core.interactiveshell import InteractiveShell
 from flownb.engine import RemoteTraceback, without_engine_frames
 from flownb.errors import DefinitionError, FlowError
 from flownb.masking import mask_text, original_of
+from flownb.text.cell import Cell
 
+_PLACE = re.compile(r'File "([^"\n]+)", line (\d+)')
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
@@ -29,6 +31,24 @@ class PlainErrors:
             vars(error)["_render_traceback_"] = partial(list, _lines(self._shell, error))
             if (cause := error.__cause__) and (frames := original_of(cause).__traceback__):
                 error.__traceback__ = frames  # %debug starts in the last frame
+
+
+def text_of(shell: InteractiveShell, error: BaseException) -> str:
+    """For one that cannot go up, as its cell has ended."""
+    return "\n".join(_lines(shell, error))
+
+
+def place_in_cells(shell: InteractiveShell, traceback: str, flow: Cell) -> str:
+    """With each cell's number in place of the name of its temporary file."""
+
+    def place(found: re.Match[str]) -> str:
+        file, line = found[1], int(found[2])
+        if file.startswith("<flow "):
+            return f"The flow's cell, line {line + flow.first_line - 1}"
+        name = shell.compile.format_code_name(file)
+        return f"{name[0]} {name[1]}, line {line}" if name else found[0]
+
+    return _PLACE.sub(place, traceback)
 
 
 def _masked(coloured: str) -> str:

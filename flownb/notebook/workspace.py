@@ -1,71 +1,88 @@
-"""A shell's flows and the canvases that show them."""
+"""The flows of one notebook, and the canvases that show them."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
 
 from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 
 from flownb.canvas.widget.board import Page
-from flownb.errors import suggest
+from flownb.errors import say, suggest
 from flownb.flow import Flow
-from flownb.notebook.browser import CellLink, on_page
+from flownb.notebook.browser import CellLink, Report, answer, in_output_of, on_report
 from flownb.notebook.job import Job
 from flownb.notebook.output import CanvasView
+from flownb.notebook.servers import ServersByCell
 from flownb.notebook.terminal import TextView
+from flownb.notebook.titles import Title
 from flownb.progress import Sampler
-from flownb.text.cell import Cell, name_problem, parse_cell
+from flownb.text.cell import Cell, is_flow_cell, name_problem, parse_cell
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import ExecutionInfo
 
 
 class Workspace:
+    """Each name has one job. A cell whose flow has lost its name keeps its canvas and its job."""
+
     def __init__(self, shell: InteractiveShell) -> None:
         self._shell = shell
         self._kernel = getattr(shell, "kernel", None)
         self._jobs: dict[str, Job] = {}
         self.views: list[CanvasView] = []
-        self._page = Page()
+        self._cleared: list[CanvasView] = []  # at work, in a cell that is being run again
+        self._page, self._title = Page(), Title()
         self._lookout: Sampler | None = None
         shell.events.register("pre_run_cell", self._before_cell)
         shell.events.register("post_run_cell", self._after_cell)
         if self._kernel:
-            on_page(self._follow_page)
+            self._servers = ServersByCell(shell)
+            on_report(self._follow_notebook)
+            answer("check", self._slips_in)
+
+    # Names
 
     def define(self, line: str, text: str) -> Job:
-        """Bind a ``%%flow`` cell's name to its flow. After a mistake, the name is as it was."""
+        """Bind a ``%%flow`` cell's name to its flow. After a mistake, all is as it was."""
         names = self._shell.user_ns
         cell_id, source = self._current_cell()
         header = re.search(rf"^[ \t]*%%flow[ \t]*{re.escape(line.strip())}.*", source, re.MULTILINE)
         heading = source[: header.end()] if header else f"%%flow {line}"
         cell = parse_cell(f"{heading}\n{text}")
+        self._check_name(cell)
+        with cell.numbering():
+            flow = Flow.parse(text, names, name=cell.name)
+        for job in {view.job for view in self.views}:
+            if cell_id and job.link and job.link.cell_id == cell_id:
+                job.stop_serving()
+        job = Job(flow, cell, names, CellLink(cell_id, source) if header else None)
+        self.bind(job)
+        job.look_for_a_stored_run()
+        return job
+
+    def _check_name(self, cell: Cell) -> None:
+        names = self._shell.user_ns
         if cell.name in names and not isinstance(names[cell.name], Flow):
             kind = type(names[cell.name]).__name__
             reason = f"{cell.name} is a {kind} of yours, which the flow would replace"
             raise cell.error(f"{reason}. Give the flow another name.", cell.name)
+        if cell.name in names and (job := self.job(cell.name)).is_running:
+            raise cell.error(job.still_running, cell.name)
 
-        earlier = self.job(cell.name) if cell.name in names else None
-        replaced = [
-            job
-            for job in self._jobs.values()
-            if job is earlier or (cell_id and job.link and job.link.cell_id == cell_id)
-        ]
-        for job in replaced:
-            job.stop_serving()
-        self._close(lambda view: view.job in replaced)
-        with cell.numbering():
-            flow = Flow.parse(text, names, name=cell.name)
-        link = CellLink(cell_id, heading, [source] if header else [])
-        names[cell.name] = flow
-        if earlier is not None:
-            flow.history = earlier.flow.history
-        job = self._jobs[cell.name] = Job(flow, cell, names, link)
-        job.look_for_a_stored_run()
-        return job
+    def bind(self, job: Job) -> None:
+        """Give *job* its name, with the runs that the name has had. Raises DefinitionError."""
+        names, name = self._shell.user_ns, job.cell.name
+        if names.get(name) is job.flow:
+            return
+        self._check_name(job.cell)
+        if name in names:
+            earlier = self.job(name)
+            earlier.stop_serving()
+            job.flow.history = earlier.flow.history
+        names[name], self._jobs[name] = job.flow, job
 
     def job(self, name: str, *, create: bool = False) -> Job:
         """The flow that *name* holds. With *create*, a new name gets an empty one."""
@@ -84,24 +101,38 @@ class Workspace:
             self._jobs[name] = Job(flow, Cell(f"%%flow {name}", flow.to_text(), 1, name), names)
         return self._jobs[name]
 
+    def stop(self, job: Job) -> None:
+        job.stop()
+        for view in self.views:
+            if view.job is job:
+                view.stopped()
+
+    # Views
+
     def view(self, job: Job) -> CanvasView | TextView:
         """Begin to show *job* under the running cell."""
         if not self._kernel:
-            return TextView(job)
+            return TextView(self._shell, job)
         cell_id, source = self._current_cell()
         is_one_line = re.fullmatch(r"\s*%flow\b.*\s*", source) is not None
         if job.link is None:
             replaces = is_one_line and source.split()[1] == "edit"
-            job.link = CellLink(cell_id, job.cell.header, [source] if replaces else [])
-        owns_output = is_one_line or source.lstrip().startswith("%%flow")
-        self._close(lambda view: view.job is job and view.cell_id == cell_id)
-        self.views.append(CanvasView(self._shell, job, self._page, cell_id, owns_output))
-        self._lookout = self._lookout or Sampler(self._notice_runs)
+            job.link = CellLink(cell_id, source) if replaces else CellLink(None, "")
+        self._close(lambda view: view.job is job and view.cell_id == cell_id and not view.is_active)
+        return self._add(job, cell_id, owns_output=is_one_line or is_flow_cell(source))
+
+    def _add(self, job: Job, cell_id: str | None, *, owns_output: bool) -> CanvasView:
+        self.views.append(CanvasView(self._shell, self, job, self._page, cell_id, owns_output))
+        self._lookout = self._lookout or Sampler(self._look)
         return self.views[-1]
 
-    def _notice_runs(self) -> None:
-        for view in list(self.views):
-            view.canvas.notice_runs()
+    def _look(self) -> None:
+        views = list(self.views)
+        for view in views:
+            named = self._jobs.get(view.job.cell.name, view.job)
+            view.look(named.flow.last)
+        if self._page.has_extension:
+            self._title.follow(view.job.flow for view in views)
 
     def _current_cell(self) -> tuple[str | None, str]:
         """The running cell's id, where the frontend sends one, and its whole text."""
@@ -115,19 +146,76 @@ class Workspace:
 
     def _before_cell(self, info: ExecutionInfo) -> None:
         if info.cell_id:
-            self._close(lambda view: view.cell_id == info.cell_id)
+            self._close(lambda view: view.cell_id == info.cell_id and not view.is_active)
+            self._cleared = [view for view in self.views if view.cell_id == info.cell_id]
 
     def _after_cell(self, _: object) -> None:
-        names = self._shell.user_ns
+        names, cleared, self._cleared = self._shell.user_ns, self._cleared, []
         self._jobs = {name: job for name, job in self._jobs.items() if names.get(name) is job.flow}
-        self._close(lambda view: view.job not in self._jobs.values())
+        self._close(lambda view: view in cleared and not view.is_active)
+        for view in filter(cleared.__contains__, self.views):  # it must stay in sight
+            doing = "serving" if view.job.flow.server else "running"
+            say(f"{view.job.cell.name} is still {doing}, as it was before.")
+            view.show_again()
+        self._look()
+        self._close(lambda view: not (view.is_active or self._has_a_source(view)))
         for view in self.views:
             view.canvas.catch_up()
         if self._lookout and not self.views:
             self._lookout.stop()
             self._lookout = None
 
-    def _follow_page(self, page: Page) -> None:
-        self._page = page
-        for view in self.views:
-            view.canvas.refresh(page)
+    def _has_a_source(self, view: CanvasView) -> bool:
+        job = view.job
+        if (named := self._jobs.get(job.cell.name)) is job:
+            return True
+        is_wanted = named is not None or job.is_a_copy
+        return is_wanted and self._page.has_extension and view.is_under_its_source
+
+    # What the browser reports
+
+    def _follow_notebook(self, report: Report) -> None:
+        self._page = report.page
+        for cell_id in report.removed:
+            self._servers.stop_those_of(cell_id)
+        for view in list(self.views):
+            link = view.job.link
+            if link and link.cell_id and link.cell_id in report.texts:
+                link.note(report.texts[link.cell_id])
+            if view.cell_id in report.removed and view.job.flow.server is not None:
+                self._stop_unless_in_sight(view, report.removed)
+        self._follow_copies(report)
+        for view in list(self.views):
+            if view.is_under_its_source and not view.is_active and (renamed := view.job.renamed()):
+                view.job = renamed
+                view.canvas.follow(renamed.flow)
+        for view in list(self.views):
+            view.canvas.refresh(report.page)
+            # The browser has then stopped listening for its output.
+            is_cut_off = report.is_first or view.cell_id in report.added
+            if is_cut_off and view.is_active and view.cell_id in report.texts:
+                in_output_of(str(view.cell_id), view.show_again)
+
+    def _stop_unless_in_sight(self, view: CanvasView, removed: list[str]) -> None:
+        others = (each for each in self.views if each.job is view.job)
+        if view.is_under_its_source or all(each.cell_id in removed for each in others):
+            self.stop(view.job)
+
+    def _follow_copies(self, report: Report) -> None:
+        """A copy of a cell shows the very same widget. It needs a canvas of its own."""
+        by_widget = {view.canvas.widget.model_id: view for view in self.views}
+        for cell_id, widgets in report.canvases.items():
+            for view in filter(None, map(by_widget.get, widgets)):
+                if view.cell_id not in (None, cell_id) and view.owns_output:
+                    self._copy(view, cell_id, report.texts[cell_id])
+
+    def _copy(self, view: CanvasView, cell_id: str, text: str) -> None:
+        job = view.job
+        if view.is_under_its_source:
+            job = job.copy(job.cell.name, CellLink(cell_id, text))
+        in_output_of(cell_id, lambda: self._add(job, cell_id, owns_output=True))
+
+    def _slips_in(self, question: Mapping[str, Any]) -> list[dict[str, Any]]:
+        from flownb.text.checking import slips_in
+
+        return [slip._asdict() for slip in slips_in(question["text"], self._shell.user_ns)]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import chain, count, islice, repeat
+from itertools import chain, count, groupby, islice, repeat
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -94,6 +95,26 @@ def errors_table(run: RunRecord) -> pd.DataFrame:
         (record, sorted(at for at in list(record.failures.items()) if not at[1][0].from_inner_loop))
         for record in (*_loop_runs(run), run.root)
     ]
+    return _of_failures(run, failures)
+
+
+def handled_table(run: RunRecord) -> pd.DataFrame:
+    in_order = sorted(run.handled, key=lambda at: (at[0].name is None, at[0].path, at[1]))
+    failures = [
+        (record, [(index, (failure, failure.input)) for _, index, failure in own])
+        for record, own in groupby(in_order, itemgetter(0))
+    ]
+    return _of_failures(run, failures)
+
+
+def failures_of(run: RunRecord, step: str) -> pd.DataFrame:
+    """With the column ``handled``."""
+    tables = [errors_table(run).assign(handled=False), handled_table(run).assign(handled=True)]
+    own = [table[table["step"] == step] for table in tables]
+    return pd.concat([table for table in own if len(table)] or own[:1], ignore_index=True)
+
+
+def _of_failures(run: RunRecord, failures: list[tuple[LoopRecord, list[Any]]]) -> pd.DataFrame:
     by_loop = [(record, [index for index, _ in own]) for record, own in failures]
     rows = [
         (

@@ -25,7 +25,7 @@ class Observer(Plugin):
 
     def hop_failed(self, step: str, at: ItemRun, failure: Failure) -> None:
         """A wire's template or a cycle's limit fails a step with no event of the engine's."""
-        is_its_own = failure.step == step and not failure.from_inner_loop
+        is_its_own = failure.step.partition(".")[0] == step and not failure.from_inner_loop
         if is_its_own and self._told_of.get(at) is not failure.error:
             self.event("error", step, at, {"error": failure.error, "attempts": failure.attempts})
 

@@ -36,6 +36,7 @@ class Served(Protocol):
 
     name: str
     server: Any
+    watchers: list[Callable[[], None]]
 
     @property
     def graph(self) -> Graph: ...
@@ -96,6 +97,9 @@ class Shot:
         if self.run is not None:
             self.run.execution.run()
             self.error = self.run.error()
+            if self._firings.flow.watchers:
+                trigger, has_failed = self.row.trigger, self.status in ("failed", "partial")
+                self._firings.latest[trigger, has_failed] = self._began, self.run
 
     def wait_for_reply(self) -> None:
         """The run is let go first, so that slow clients keep no results in memory."""
@@ -133,7 +137,9 @@ class Firings:
     def __init__(self, flow: Served, durable: bool, report: Report | None) -> None:
         self.flow, self.durable, self._report = flow, durable, report
         self.rows: deque[Firing] = deque(maxlen=ROWS_KEPT)
-        self.counts: Counter[str] = Counter()
+        self.counts: Counter[tuple[str, str]] = Counter()  # by trigger and status
+        # For a canvas: when each trigger's latest good run and latest failed one began, and those.
+        self.latest: dict[tuple[str, bool], tuple[float, Any]] = {}
         self.stopping = threading.Event()
         self._going: set[Shot] = set()
         self._lock = threading.Lock()
@@ -160,7 +166,7 @@ class Firings:
         finally:
             with self._lock:
                 self._going.discard(shot)
-                self.counts[shot.row.status] += 1
+                self.counts[shot.row.trigger, shot.row.status] += 1
                 self._changed.notify_all()
 
     def settle(self) -> None:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import threading
+from collections import Counter, defaultdict
 from collections.abc import Callable
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any, Self
 
 from flownb.errors import DefinitionError
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from flownb.triggers.http.listener import Listener
 
 SECONDS_TO_FINISH = 2.0
+BEFORE_SERVING: list[Callable[[], None]] = []  # so that a notebook can free its old ports
 
 
 class Server:
@@ -26,6 +29,8 @@ class Server:
     """
 
     def __init__(self, flow: Served, durable: bool = False, report: Report | None = None) -> None:
+        for make_room in BEFORE_SERVING:
+            make_room()
         self._flow = flow
         self._firings = Firings(flow, durable, report)
         self._listeners: list[Listener] = []
@@ -104,7 +109,19 @@ class Server:
     def counts(self) -> dict[str, int]:
         """How many firings have ended with each status, since serving began."""
         self._firings.settle()
-        return dict(self._firings.counts)
+        return dict(sum(self.counts_by_trigger.values(), Counter()))
+
+    @property
+    def counts_by_trigger(self) -> dict[str, Counter[str]]:
+        counts = defaultdict[str, Counter[str]](Counter)
+        for (trigger, status), count in list(self._firings.counts.items()):
+            counts[trigger][status] = count
+        return dict(counts)
+
+    @property
+    def latest_runs(self) -> list[Any]:
+        """While a canvas watches: each trigger's latest good run and failed one, oldest first."""
+        return [run for _, run in sorted(self._firings.latest.values(), key=itemgetter(0))]
 
     @property
     def last_error(self) -> BaseException | None:

@@ -1,10 +1,8 @@
 /** Colours for the text of a flow, in the editor theme's own token styles. */
 
 import { StreamLanguage, type StringStream } from '@codemirror/language';
-import { Compartment, EditorState, Prec } from '@codemirror/state';
-import { EditorExtensionRegistry, type IEditorExtensionFactory } from '@jupyterlab/codemirror';
 
-const FLOW_CELL = /^\s*%%flow\b/;
+export const FLOW_CELL = /^\s*%%flow\b/;
 const NAME = /^[\p{L}_][\p{L}\p{N}_]*/u;
 const KEYWORDS = /^(?:with|lambda|if|else|for|in|is|and|or|not|True|False|None)$/;
 const NUMBER = /^\d[\d_]*(?:\.[\d_]*)?(?:e[+-]?\d+)?/i;
@@ -76,27 +74,9 @@ function token(stream: StringStream, state: IState): string | null {
   return null;
 }
 
-const flow = StreamLanguage.define<IState>({
+export const flowLanguage = StreamLanguage.define<IState>({
   name: 'flow',
   startState: () => ({ depth: 0, quote: null, naming: true }),
   token,
   languageData: { commentTokens: { line: '#' } },
 });
-
-const languageFor = (text: string) => (FLOW_CELL.test(text) ? flow : []);
-
-/** Switches a cell's language as `%%flow` is typed or deleted. */
-export const highlighting: IEditorExtensionFactory = {
-  name: 'flownb:highlight',
-  factory: ({ model }) => {
-    const slot = new Compartment();
-    const follow = EditorState.transactionExtender.of((change) => {
-      const wanted = languageFor(change.newDoc.sliceString(0, 80));
-      const unchanged = (wanted === flow) === (slot.get(change.startState) === flow);
-      return unchanged ? null : { effects: slot.reconfigure(wanted) };
-    });
-    return EditorExtensionRegistry.createImmutableExtension(
-      Prec.highest([slot.of(languageFor(model.sharedModel.getSource())), follow]),
-    );
-  },
-};

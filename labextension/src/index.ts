@@ -2,13 +2,15 @@ import type { JupyterFrontEndPlugin } from '@jupyterlab/application';
 import { ICommandPalette, IThemeManager } from '@jupyterlab/apputils';
 import { IEditorExtensionRegistry } from '@jupyterlab/codemirror';
 import { ILauncher } from '@jupyterlab/launcher';
-import { INotebookTracker } from '@jupyterlab/notebook';
+import { INotebookTracker, type NotebookPanel } from '@jupyterlab/notebook';
 import { serveCells } from './cells';
 import { addCommands } from './commands';
-import { highlighting } from './highlight';
+import { flowEditing } from './editor';
 import { routeInput } from './input';
+import { Link } from './link';
 import { reportPage } from './page';
-import { hideDeadCanvases } from './still';
+import { hideDeadCanvases, markDeadCanvases } from './still';
+import { showTitles } from './title';
 
 const plugin: JupyterFrontEndPlugin<void> = {
   id: 'flownb:plugin',
@@ -24,13 +26,23 @@ const plugin: JupyterFrontEndPlugin<void> = {
     palette: ICommandPalette | null,
     launcher: ILauncher | null,
   ) => {
-    editors.addExtension(highlighting);
+    const links = new WeakMap<NotebookPanel, Link>();
+    editors.addExtension(
+      flowEditing((model) => {
+        const panel = tracker.find(({ content }) => content.widgets.some((c) => c.model === model));
+        return panel && links.get(panel);
+      }),
+    );
     hideDeadCanvases();
     addCommands(app, tracker, palette, launcher);
     tracker.widgetAdded.connect((_, panel) => {
-      serveCells(panel);
-      routeInput(panel);
-      reportPage(panel, themes);
+      const link = new Link(panel.sessionContext);
+      links.set(panel, link);
+      serveCells(panel.content, link);
+      routeInput(panel, link);
+      reportPage(panel, link, themes);
+      markDeadCanvases(panel.content, link);
+      showTitles(link);
     });
   },
 };

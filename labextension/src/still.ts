@@ -1,7 +1,9 @@
 /** The picture that is saved under each canvas. */
 
 import type { CodeCell } from '@jupyterlab/cells';
-import { LIVE_CANVAS } from './page';
+import type { Notebook } from '@jupyterlab/notebook';
+import type { Link } from './link';
+import { DEAD, LIVE_CANVAS } from './page';
 
 const OUTPUT = '.jp-OutputArea-child';
 // The start of the text chunk that flownb/notebook/still.py puts in each PNG, in base64.
@@ -35,4 +37,15 @@ export function hideDeadCanvases(): void {
   const style = document.head.appendChild(document.createElement('style'));
   const dead = `${OUTPUT}:not(:has(${LIVE_CANVAS}))`;
   style.textContent = `${dead}:has(+ ${OUTPUT} ${STILL}) {display: none}`;
+}
+
+/** ipywidgets does so at a restart, but not when the kernel is shut down or changed. */
+export function markDeadCanvases(notebook: Notebook, link: Link): void {
+  link.reset.connect(() => {
+    for (const { node } of notebook.isDisposed ? [] : notebook.widgets) {
+      for (const canvas of Array.from(node.querySelectorAll(LIVE_CANVAS))) {
+        canvas.classList.add(DEAD);
+      }
+    }
+  });
 }

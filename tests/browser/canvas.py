@@ -18,12 +18,16 @@ SPY = """() => {
 class Canvas:
     def __init__(self, notebook, index):
         self.notebook, self.page = notebook, notebook.page
-        self.cell = notebook.cell(index)
+        self.index, self.cell = index, notebook.cell(index)
+        self._learnt = {}
         self.root = self.cell.locator(".flow-live")
         self.board = self.root.locator(".flow-board")
         self.panel = self.root.locator(".flow-panel")
         self.status = self.root.locator(".flow-status")
         self.problem = self.root.locator(".flow-problem")
+        self.notice = self.root.locator(".flow-notice")
+        self.latest = self.root.locator(".flow-latest")
+        self.search = self.panel.locator(".flow-search input")
         self.still = self.cell.locator(".jp-RenderedImage img")
 
     def button(self, action):
@@ -40,14 +44,24 @@ class Canvas:
         return self.panel.get_by_label(name, exact=True)
 
     def read(self, expression):
-        """The value of an expression of ``board``, the newest canvas's."""
-        return self.notebook.evaluate(f"(lambda board: {expression})({VIEWS}[-1].canvas.board)")
+        """The value of an expression of ``board`` and ``view``."""
+        cell_id = self.notebook.id_of(self.index)
+        view = f"[each for each in {VIEWS} if each.cell_id == {cell_id!r}][-1]"
+        return self.notebook.evaluate(
+            f"(lambda view: (lambda board: {expression})(view.canvas.board))({view})"
+        )
 
-    def place(self, kind, name, port=None):
-        """Where on the page a part of the picture is."""
+    def learn(self, *targets):
+        """Note where they are, as a busy kernel cannot be asked."""
+        self._learnt = {target: self._locate(*target) for target in targets}
+
+    def _locate(self, kind, name, port=None):
         target = f"__import__('flownb.canvas.targets').canvas.targets.Target{kind, name, port}"
-        x, y = self.read(f"board.view.to_surface(*board.scene.place_of({target}))")
-        width, height = self.read("board.size")
+        return self.read(f"[*board.view.to_surface(*board.scene.place_of({target})), *board.size]")
+
+    def place(self, *target):
+        """Where on the page a part of the picture is."""
+        x, y, width, height = self._learnt.get(target) or self._locate(*target)
         self.board.scroll_into_view_if_needed()
         expect(self.board.locator("canvas")).to_have_attribute("height", str(2 * height))
         box = self.board.bounding_box()

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,20 +15,34 @@ import nbformat
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-PATIENCE_SECONDS = 45
+PATIENCE_SECONDS = int(os.environ.get("PATIENCE", 45))
 expect.set_options(timeout=PATIENCE_SECONDS * 1000)
 
 NO_NEWS = {"fetchNews": "false", "checkForUpdates": False}
 
 
-@contextmanager
-def chromium():
-    """The system's Chromium. Without one the test is skipped, or fails if CI is set."""
-    found = filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"]))
-    path = next(found, None)
+def _program(package, *other_names):
+    """Without it the test is skipped, or fails if CI is set."""
+    path = next(filter(None, map(shutil.which, [package, *other_names])), None)
     if path is None:
         give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-        give_up("no Chromium on PATH: install the package chromium")
+        give_up(f"no {package} on PATH: install the package of that name")
+    return path
+
+
+@contextmanager
+def firefox():
+    """The system's own, over WebDriver BiDi."""
+    path = _program("firefox-esr", "firefox")
+    with sync_playwright() as playwright:
+        browser = playwright.firefox.launch(channel="moz-firefox", executable_path=path)
+        yield browser
+        browser.close()
+
+
+@contextmanager
+def chromium():
+    path = _program("chromium", "chromium-browser", "google-chrome")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path)
         yield browser
@@ -58,6 +72,7 @@ def jupyterlab(folder, python=sys.executable):
     }
     options = [
         *("--no-browser", "--allow-root", "--expose-app-in-browser", "--ip=127.0.0.1", "--port=0"),
+        "--JupyterNotebookApp.expose_app_in_browser=True",
         "--LabApp.news_url=",
         "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
         "--LabApp.extension_manager=readonly",
@@ -96,15 +111,15 @@ class Lab:
     log: Path
 
     @contextmanager
-    def page(self, browser, path="", extension=True):
+    def page(self, browser, path="", extension=True, app="lab"):
         context = browser.new_context(viewport={"width": 1280, "height": 1400})
         context.set_default_timeout(PATIENCE_SECONDS * 1000)
         page = context.new_page()
         if not extension:
             page.route("**/extensions/flownb/**", lambda route: route.abort())
         try:
-            workspace = secrets.token_hex(4)
-            page.goto(f"{self.url}lab/workspaces/{workspace}{path}?token={self.token}")
+            lab = f"lab/workspaces/{secrets.token_hex(4)}{path and '/tree'}"
+            page.goto(f"{self.url}{lab if app == 'lab' else app}{path}?token={self.token}")
             page.wait_for_function("window.jupyterapp?.restored.then(() => true)")
             yield page
             page.evaluate("jupyterapp.serviceManager.sessions.shutdownAll()")
@@ -112,7 +127,7 @@ class Lab:
             context.close()
 
     @contextmanager
-    def notebook(self, browser, *cells, extension=True):
+    def notebook(self, browser, *cells, **how):
         """A new notebook of these code cells, open, with its kernel idle."""
         path = self.root / f"{secrets.token_hex(4)}.ipynb"
         kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
@@ -121,7 +136,7 @@ class Lab:
             metadata={"kernelspec": kernel},
         )
         nbformat.write(document, path)
-        with self.page(browser, f"/tree/{path.name}", extension) as page:
+        with self.page(browser, f"/{path.name}", **how) as page:
             notebook = Notebook(page, path)
             notebook.wait_until_idle()
             yield notebook
@@ -170,6 +185,18 @@ class Notebook:
     def source(self, index):
         return self.page.evaluate(f"{self._model(index)}?.getSource()")
 
+    def expect_source(self, index, text):
+        with suppress(AssertionError):
+            eventually(lambda: self.source(index) == text)
+        assert self.source(index) == text
+
+    def id_of(self, index):
+        return self.page.evaluate(f"{self._model(index)}.id")
+
+    def on_cell(self, index, command):
+        self.page.evaluate(f"{self.PANEL}.content.activeCellIndex = {index}")
+        self.command(f"notebook:{command}")
+
     def type(self, index, text):
         self.page.evaluate(f"text => {self._model(index)}.setSource(text)", text)
 
@@ -186,10 +213,14 @@ class Notebook:
         self.page.evaluate(f"{self.PANEL}.context.save()")
         return nbformat.read(self.path, as_version=4)
 
-    def reload(self):
+    def reload(self, is_busy=False):
         self.save()
-        self.page.goto(f"{self.page.url.partition('/tree/')[0]}/tree/{self.path.name}")
-        self.wait_until_idle()
+        url = self.page.url.partition("?")[0]
+        if "/lab/" in url:
+            url = f"{url.partition('/tree/')[0]}/tree/{self.path.name}"
+        self.page.goto(url)
+        if not is_busy:
+            self.wait_until_idle()
 
     def restart_kernel(self):
         self.page.evaluate(f"{self.PANEL}.sessionContext.restartKernel()")

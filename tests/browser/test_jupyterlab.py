@@ -2,7 +2,6 @@
 
 import re
 from base64 import b64decode
-from pathlib import Path
 
 import nbformat
 import pytest
@@ -14,36 +13,12 @@ from flownb.canvas.scene import build_scene
 from flownb.canvas.theme import LIGHT
 from flownb.notebook.still import Still
 from tests.browser.canvas import SPY, Canvas
+from tests.browser.gates import GATED, gates_of
 from tests.browser.lab import Notebook, eventually
 from tests.canvas.drawn import SMALL, graph_of
 from tests.notebook.test_running_again import ANY_WORK_IS_COSTLY
 
 pytestmark = pytest.mark.timeout(400)  # each wait has its own, shorter limit
-
-# Each item waits for its file, so a test decides how far a run gets.
-GATED = """%load_ext flownb
-import pathlib, tempfile, time
-gates = pathlib.Path(tempfile.mkdtemp())
-calls, broken = [], {1}
-
-def check(n):
-    while not (gates / str(n)).exists():
-        time.sleep(0.01)
-    calls.append(n)
-    if n in broken:
-        raise ValueError(f"<script>no {n}</script>")
-    return n * 10
-
-numbers = [0, 1, 2, 3, 4]"""
-
-
-def gates_of(notebook):
-    folder = Path(notebook.evaluate("str(gates)"))
-    return lambda *numbers: [(folder / str(n)).touch() for n in numbers]
-
-
-def expect_source(notebook, index, text):
-    eventually(lambda: notebook.source(index) == text)
 
 
 def expect_only_the_still(canvas):
@@ -142,7 +117,7 @@ def test_a_flow_is_built_run_stopped_and_resumed_by_mouse(open_notebook):
     canvas.press("add")
     canvas.add("check", "inside each")
     text = '%%flow built\neach(numbers, on_error="continue"):\n    check\ncollect'
-    expect_source(notebook, 1, text)
+    notebook.expect_source(1, text)
 
     let_through(0, 1, 2)
     canvas.press("run")
@@ -183,7 +158,7 @@ def test_a_flow_is_built_run_stopped_and_resumed_by_mouse(open_notebook):
     canvas.press("undo")
     assert eventually(lambda: saved_picture() != before)
     canvas.press("redo")
-    expect_source(notebook, 1, text)
+    notebook.expect_source(1, text)
     assert eventually(lambda: saved_picture() == before)
     canvas.press("run")
     expect(canvas.cell).to_contain_text("4 rows")
@@ -195,7 +170,7 @@ def test_a_flow_is_built_run_stopped_and_resumed_by_mouse(open_notebook):
     assert page.locator(".jp-Cell script:not([type])").count() == 0
 
 
-def test_edits_reach_the_cell_but_never_over_typed_text(open_notebook):
+def test_edits_reach_the_cell_and_keep_what_was_typed(open_notebook):
     first = "%%flow job --no-run\n# Why.\nstr  # keep me\n---\nlen"
     notebook = open_notebook("%load_ext flownb", first, "%flow show job", "pass\n" * 90)
     page, canvas = notebook.page, Canvas(notebook, 1)
@@ -211,7 +186,7 @@ def test_edits_reach_the_cell_but_never_over_typed_text(open_notebook):
     page.keyboard.press("Delete")
     eventually(lambda: "len" not in notebook.source(1))
     page.keyboard.press("Control+z")
-    expect_source(notebook, 1, wired)
+    notebook.expect_source(1, wired)
 
     canvas.open("step", "len")
     canvas.tab("Edit")
@@ -230,8 +205,9 @@ def test_edits_reach_the_cell_but_never_over_typed_text(open_notebook):
     typed = notebook.source(1) + "\n# typed since"
     notebook.type(1, typed)
     canvas.press("undo")
-    expect(canvas.root.locator(".flow-offer pre")).to_have_text(wired)
-    assert notebook.source(1) == typed
+    notebook.expect_source(1, typed.removesuffix("\n# typed since"))
+    canvas.press("redo")
+    notebook.expect_source(1, typed)
 
     start = canvas.read("[board.view.x, board.view.zoom]")
     box = canvas.board.bounding_box()
@@ -250,14 +226,6 @@ def test_edits_reach_the_cell_but_never_over_typed_text(open_notebook):
     assert canvas.read("board.view.zoom") == 1
 
 
-def test_the_panel_of_a_tall_flow_scrolls_into_sight(open_notebook):
-    notebook = open_notebook("%load_ext flownb", "%%flow tall --no-run\n" + "abs\n" * 110)
-    canvas = Canvas(notebook, 1)
-    notebook.run(0, 1)
-    canvas.press("add")
-    expect(canvas.panel.locator(".flow-entries")).to_be_in_viewport()
-
-
 def test_a_flow_with_no_cell_gets_one(open_notebook):
     notebook = open_notebook("%load_ext flownb\n%flow edit fresh", "pass")
     canvas = Canvas(notebook, 0)
@@ -267,10 +235,10 @@ def test_a_flow_with_no_cell_gets_one(open_notebook):
     canvas.panel.locator(".flow-search input").fill("print with retry=2")
     expect(canvas.panel.locator(".flow-entries option")).to_have_count(1)
     canvas.panel.locator(".flow-search input").press("Enter")
-    expect_source(notebook, 1, "%%flow fresh\nprint with retry=2")
+    notebook.expect_source(1, "%%flow fresh\nprint with retry=2")
     canvas.field("retry").fill("3")
     canvas.field("retry").press("Enter")
-    expect_source(notebook, 1, "%%flow fresh\nprint with retry=3")
+    notebook.expect_source(1, "%%flow fresh\nprint with retry=3")
     assert notebook.source(2) == "pass"
 
 

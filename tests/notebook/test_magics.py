@@ -157,7 +157,7 @@ def test_flow_run_uses_the_cells_options(kernel):
     assert kernel.value("job.last") is None
     kernel.run("%flow run job")
     assert kernel.value("job.last.value") == ["0", "1"]
-    assert "Outputs: 2 rows" in kernel.run("%flow show job").tables["text/plain"]
+    assert "Outputs of a trial: 2 rows" in kernel.run("%flow show job").tables["text/plain"]
 
 
 @pytest.mark.parametrize(
@@ -336,7 +336,7 @@ def test_a_served_cell_stays_live_and_running_it_again_frees_the_port(kernel):
     kernel.run(cell.format(2).replace("job", "job_2"), "cell")
     kernel.run("pass")
     assert get() == 2
-    kernel.wait_for_text(r"last run: .*Done")
+    kernel.wait_for_text("http_server: 1 run")
     assert kernel.run("%flow stop job_2").printed == "Stopping job_2.\n"
     with pytest.raises(httpx.ConnectError):
         get()

@@ -30,7 +30,8 @@ def price(order: Order, rate=2, rounded: bool = False):
 
 
 class Host:
-    can_resume = False
+    can_resume = has_typed_text = False
+    notice = ""
 
     def __init__(self, flow):
         self.flow, self.edits, self.runs = flow, 0, 0
@@ -39,7 +40,11 @@ class Host:
         self.runs += 1
 
     def resume(self): ...
-    def stop_serving(self): ...
+    def stop(self): ...
+    def take_up_cell(self): ...
+
+    def with_cells_named(self, traceback):
+        return traceback
 
     def send(self, port, message):
         self.flow.send(port, message)
@@ -57,8 +62,11 @@ class Hand:
         self.canvas = FlowCanvas(self.flow, self.host, Page())
 
     def run(self):
-        with self.canvas.running():
+        self.canvas.begin("running")
+        try:
             self.flow.run()
+        finally:
+            self.canvas.end()
 
     def widgets(self, within=None):
         widget = within or self.canvas.widget
@@ -147,7 +155,7 @@ def test_a_loops_items_are_filtered_and_paged(hand):
     hand.canvas.catch_up()
     assert "21 to 25 of 25" in hand.html
     hand.find("statuses").value = "failed"
-    assert hand.html.count("<td>failed</td>") == 3
+    assert hand.html.count(">failed</td>") == 3
     assert "Traceback" in hand.html
 
 
@@ -247,19 +255,18 @@ def test_steps_are_wrapped_in_a_loop(hand):
     assert hand.flow.to_text() == "each(orders):\n    price\n    str\ncollect\nprint\n"
 
 
-def test_counts_stay_through_an_options_edit_and_go_with_a_change_of_shape(hand):
+def test_counts_go_with_an_edit(hand):
     hand = hand(PRICING, orders=ORDERS)
     hand.run()
-    hand.canvas.edit(lambda: hand.flow.set_options("price", {"retry": "1"}))
     assert "25 items · 3 failed" in hand.html
-    hand.canvas.edit(lambda: hand.flow.add_step("str", inside="each"))
+    hand.canvas.edit(lambda: hand.flow.set_options("price", {"retry": "1"}))
     assert "25 items" not in hand.html
 
 
 def test_nothing_is_edited_during_a_run(hand):
     hand = hand("price")
-    with hand.canvas.running():
-        assert not hand.canvas.edit(lambda: hand.flow.remove_step("price"))
+    hand.canvas.begin("running")
+    assert not hand.canvas.edit(lambda: hand.flow.remove_step("price"))
     assert list(hand.flow.graph.steps) == ["price"]
 
 
@@ -387,7 +394,7 @@ def test_a_served_flows_failure_still_shows_after_a_later_run(hand):
             httpx.post(server.url, json={"size": size}, trust_env=False)
         hand.canvas.refresh()
         assert server.counts == {"failed": 1, "ok": 1}
-        assert re.search(r"2 runs · <b[^>]*>1 failed</b> · last run: <b[^>]*>Done", hand.html)
+        assert re.search(r"http_server: 2 runs, <b[^>]*>1 failed</b>", hand.html)
 
 
 def test_a_frame_can_be_drawn_after_python_has_removed_the_selected_step(hand):

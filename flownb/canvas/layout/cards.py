@@ -20,7 +20,7 @@ BADGE_ROOM = 12  # kept clear above a card
 NOTES_ROOM = 32  # and below it, for two lines of counts
 
 _NARROWEST, _WIDEST = 104, 184
-_WIDEST_LABEL = 72
+_WIDEST_TITLE, _WIDEST_LABEL = 600, 72
 _ROW, _STRIP, _LEAD, _ERROR_INSET = 18, 12, 10, 16
 _LAMBDA_HEAD = re.compile(r"^lambda [\w, ]+:\s*")
 _WHOLE_EXPRESSION = re.compile(r"""(["'])\{\{ *([^{}]*)\}\}\1""")
@@ -84,7 +84,8 @@ def _goes_round(socket: Socket) -> bool:
 def measure(step: Step, wired: Collection[PortKey]) -> Card:
     """The card of *step*, whose *wired* ports have wires."""
     room = _WIDEST - TEXT_LEFT - TEXT_RIGHT
-    title = fit(step.name, room, TITLE_SIZE, bold=True)
+    title = fit(step.name, _WIDEST_TITLE, TITLE_SIZE, bold=True)
+    room = max(room, math.floor(text_width(title, TITLE_SIZE, True)))
     details = tuple(fit(line, room, DETAIL_SIZE) for line in _details(step, room))
     widths = [text_width(title, TITLE_SIZE, True), *(text_width(d, DETAIL_SIZE) for d in details)]
     wording = room if step.callee == "debug" else max(widths)  # a message will show under it

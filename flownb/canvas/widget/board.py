@@ -8,8 +8,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ipyevents import Event
-
 from flownb.canvas.geometry import Point
 from flownb.canvas.layout import NOTEBOOK_WIDTH, Layout, layout
 from flownb.canvas.paint import Surface, View
@@ -23,6 +21,7 @@ from flownb.graph.model import Graph
 TALL, TALLEST = 900, 2400
 TALL_FLOW_ZOOM = 0.8
 LEAST_ZOOM, MOST_ZOOM = 0.1, 4
+AROUND_THE_PICTURE = 80  # the toolbar, and some room
 CLICK_SLACK = 4  # pixels that the mouse may move and still click
 PORTS = ("in_port", "out_port")
 
@@ -34,6 +33,8 @@ class Page:
     theme: Theme = LIGHT
     width: int = NOTEBOOK_WIDTH
     has_extension: bool = False
+    height: int = 800  # of what is in view
+    hears_while_busy: bool = False  # clicks come on a subshell
 
 
 @dataclass
@@ -75,6 +76,7 @@ class Board:
         self.scene: Scene = build_scene(self._layout)
         self._moved_view: View | None = None
         self._drag: _Drag | None = None
+        self._is_fitted = False
         self._surface = Surface(*self.size)
         parts.own(self._surface.widget.layout)
         parts.own(self._surface)
@@ -82,10 +84,8 @@ class Board:
         # send the kernel every move.
         self.widget = parts.box([self._surface.widget], "flow-board")
         buttons = ["mousedown", "mouseup", "mouseleave"]
-        self._buttons = parts.own(Event(source=self.widget, watched_events=buttons))
-        self._motion = parts.own(Event(source=self.widget, wait=30))
-        for events in (self._buttons, self._motion):
-            events.on_dom_event(self.handle)
+        parts.events(self.widget, self.handle, watched_events=buttons)
+        self._motion = parts.events(self.widget, self.handle, wait=30)
         self._watch_motion()
 
     @property
@@ -99,7 +99,8 @@ class Board:
 
     @property
     def _first_zoom(self) -> float:
-        return min(1, self._page.width / self._layout.width)
+        by_height = max(200, self._page.height - AROUND_THE_PICTURE) / self._layout.height
+        return min(1, self._page.width / self._layout.width, by_height if self._is_fitted else 1)
 
     def show(
         self, graph: Graph, snapshot: Snapshot | None, selected: Target | None, page: Page
@@ -108,20 +109,21 @@ class Board:
             before, self._page = self._page, page
             if graph is not self._layout.graph or page.width != before.width:
                 self._layout = _arrange(graph, page.width)
-                if self.size != (self._surface.width, self._surface.height):
-                    self._surface.resize(*self.size)
+            self._resize()
             self.scene = build_scene(self._layout, snapshot, selected)
             self._watch_motion()
             self._paint()
 
     def fit(self) -> None:
-        """Show the whole flow."""
+        """Show the whole flow, in no more height than the window has."""
         with self._lock:
-            zoom = self._surface.height / self._layout.height
-            self._moved_view = None
-            if zoom < self.view.zoom:
-                self._moved_view = self._fitted(zoom)
+            self._moved_view, self._is_fitted = None, True
+            self._resize()
             self._paint()
+
+    def _resize(self) -> None:
+        if self.size != (self._surface.width, self._surface.height):
+            self._surface.resize(*self.size)
 
     def zoom(self, factor: float, about: Point | None = None) -> None:
         with self._lock:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import json
 import traceback
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from html import escape
 from typing import Any
 
 from flownb.canvas.widget.frames import VALUE_CHARACTERS, Excerpt, brief, clip, in_full
 from flownb.canvas.widget.protocols import RunLike
 from flownb.canvas.widget.status import duration
-from flownb.engine import Sample, StepState
-from flownb.graph.model import Port, Step, Wire
+from flownb.engine import Sample, StepState, map_of
+from flownb.graph.model import Graph, Port, Step, Wire
 from flownb.masking import mask, mask_text
 
 TRACEBACK_CHARACTERS = 20_000
@@ -49,39 +49,50 @@ def describe_step(step: Step, run: RunLike | None) -> str:
     return facts(rows)
 
 
-def describe_wire(wire: Wire, run: RunLike | None) -> str:
-    options = dict(wire.option_texts)
-    template = options.pop("map", None)
+def describe_wire(wire: Wire, graph: Graph, run: RunLike | None) -> str:
+    """A ``map=`` on the step that it leads to is as good as one of its own."""
+    options, target = dict(wire.option_texts), graph.steps[wire.target]
+    own, of_target = options.pop("map", None), target.option_texts.get("map")
+    template = own or of_target
     rows = {
         "Template": code(template) if template else muted("None: the message passes on whole."),
         "Options": _options(options),
     }
-    if run and template:
-        rows["Samples"] = _samples(run.samples(wire.id), "before", "after")
-    elif run:
-        sent = [each for each in run.samples(wire.source) if each.port == wire.source_port]
-        passed = [Sample(each.output, each.port, each.output) for each in sent]
-        rows["Samples"] = _samples(passed, "before", "after")
+    if run:
+        samples = run.samples(map_of(target.name) if of_target and not own else wire.id)
+        rows["Samples"] = _samples(samples, "before", "after")
     return facts(rows)
 
 
-def describe_failure(failure: Mapping[Any, Any]) -> str:
+def describe_failure(failure: Mapping[Any, Any], with_cells_named: Callable[[str], str]) -> str:
     """*failure* is a row of ``run.errors``."""
     error = failure["exception"]
     if isinstance(error, BaseException):
         trace = "".join(traceback.format_exception(error))
     else:
         trace = f"{failure['type']}: {failure['message']}"
-    trace = mask_text(trace)
+    trace = mask_text(with_cells_named(trace))
     if len(trace) > TRACEBACK_CHARACTERS:
         trace = f"{trace[: TRACEBACK_CHARACTERS // 2]}\n…\n{trace[-TRACEBACK_CHARACTERS // 2 :]}"
+    handled = ", and handled by its error block" * bool(failure.get("handled"))
     tries = "" if failure["attempts"] == 1 else f", after {failure['attempts']} tries"
     return facts(
         {
-            "Failed in": code(failure["step"]) + tries,
+            "Failed in": code(failure["step"]) + tries + handled,
             "Input": in_full(failure["input"]),
             "Error": f'<pre class="flow-trace">{escape(clip(trace, len(trace)))}</pre>',
         }
+    )
+
+
+def describe_latest(run: RunLike) -> str:
+    from flownb.tables.latest import latest_failures, latest_results
+
+    tables = {"results": latest_results(run.record), "failures": latest_failures(run.record)}
+    return "".join(
+        muted(f"Latest {name}") + Excerpt.of(table, index=name == "results").html()
+        for name, table in tables.items()
+        if len(table)
     )
 
 

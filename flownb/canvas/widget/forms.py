@@ -20,6 +20,7 @@ from flownb.canvas.widget.protocols import Desk
 from flownb.engine import OPTIONS, ComponentBinding, FunctionBinding, refusal_of_option
 from flownb.graph.model import Step, Wire
 from flownb.masking import mask
+from flownb.text.syntax import Namer
 
 
 @dataclass(frozen=True)
@@ -31,28 +32,68 @@ class Field:
 
 
 def step_form(parts: Parts, desk: Desk, step: Step) -> Widget:
-    flow, name = desk.flow, step.name
+    name = step.name
 
     def rename(values: Mapping[str, str]) -> None:
-        flow.rename_step(name, values["name"])
-        desk.select(Target("step", values["name"]), "edit")
+        nonlocal name
+        desk.flow.rename_step(name, values["name"])
+        desk.renamed(name := values["name"])
 
-    arguments = flow.arguments(name)
+    def set_arguments(values: Mapping[str, str]) -> None:
+        desk.flow.set_arguments(name, values)
+
+    def set_options(values: Mapping[str, str]) -> None:
+        desk.flow.set_options(name, values)
+
+    arguments = desk.flow.arguments(name)
     fields = {each: Field(each) for each in arguments} | {f.name: f for f in _parameters(step)}
     kind = type(step.binding.component) if isinstance(step.binding, ComponentBinding) else None
     options = [_option(each) for each in OPTIONS if not (kind and refusal_of_option(kind, each))]
     section = partial(_section, parts, desk)
-    sections = [
-        section("Step", [Field("name")], {"name": name}, rename),
-        section("Arguments", list(fields.values()), arguments, partial(flow.set_arguments, name)),
-        section("Options", options, step.option_texts, partial(flow.set_options, name)),
-    ]
+    sections = [section("Step", [Field("name")], {"name": name}, rename)]
+    if kind is not None and kind.name == "route":
+        sections.append(_branches(parts, desk, lambda: name, arguments))
+    else:
+        sections.append(section("Arguments", list(fields.values()), arguments, set_arguments))
+    sections.append(section("Options", options, step.option_texts, set_options))
     return parts.box([widget for widgets in sections for widget in widgets], "flow-form")
+
+
+def _branches(
+    parts: Parts, desk: Desk, step: Callable[[], str], tests: Mapping[str, str]
+) -> list[Widget]:
+    """A name and a test for each, and a button that adds one."""
+
+    def fields_of(number: int, port: str) -> list[Widget]:
+        def change(values: Mapping[str, str]) -> None:
+            nonlocal port
+            if (new_name := values.get(f"branch {number}")) is None:
+                return desk.flow.set_arguments(step(), {port: values[f"test {number}"]})
+            desk.flow.rename_branch(step(), port, new_name)
+            port = new_name
+            return None
+
+        values = {f"branch {number}": port, f"test {number}": tests[port]}
+        return _section(parts, desk, "", list(map(Field, values)), values, change)
+
+    def add() -> None:
+        taken = [port.name for port in desk.flow.graph.steps[step()].outputs]
+        desk.flow.add_branch(step(), Namer(taken).take("branch"), "lambda message: False")
+        desk.select(Target("step", step()), "edit")
+
+    rows = [parts.box(fields_of(*each), "flow-row flow-branch") for each in enumerate(tests, 1)]
+    more = parts.button(
+        "add-branch", lambda: desk.edit(add), description="Add a branch", icon="plus"
+    )
+    return [parts.html("Branches", "flow-heading"), *rows, more]
 
 
 def wire_form(parts: Parts, desk: Desk, wire: Wire) -> Widget:
     fields = [_option(name) for name, option in OPTIONS.items() if option.on_wires]
-    change = partial(desk.flow.set_options, wire.id)
+
+    def change(values: Mapping[str, str]) -> None:
+        desk.flow.set_options(wire.id, values)
+
     return parts.box(
         _section(parts, desk, "Options", fields, wire.option_texts, change), "flow-form"
     )
@@ -86,11 +127,13 @@ def _section(
             accepted = desk.edit(lambda: change({field.name: new.strip()}))
             if widget.comm:
                 set_class(widget, "flow-refused", not accepted)
+                desk.note_refusal(field.name, not accepted)
 
         on_change(widget, commit)
         return widget
 
-    return [parts.html(escape(title), "flow-heading"), *map(control, fields)] if fields else []
+    heading = [parts.html(escape(title), "flow-heading")] if title and fields else []
+    return [*heading, *map(control, fields)]
 
 
 def _option(name: str) -> Field:

@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import pprint
 import reprlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from html import escape
 from typing import TYPE_CHECKING, Any
 
 from flownb.errors import counted
-from flownb.masking import mask
+from flownb.masking import mask, mask_text
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 MOST_ROWS, ROWS_WHEN_CUT, MOST_COLUMNS = 20, 10, 20
 CELL_CHARACTERS, VALUE_CHARACTERS = 80, 4000
+MESSAGE_CHARACTERS = 20_000
+_OPENS = (
+    '><details><summary>{}</summary><pre style="text-align:left;white-space:pre-wrap">{}</pre>'
+    "</details><"
+)
 
 
 class _Brief(reprlib.Repr):
@@ -63,6 +69,16 @@ def in_full(value: Any) -> str:
     return f"<pre>{escape(clip(text, VALUE_CHARACTERS))}</pre>"
 
 
+def as_table(html: str) -> str:
+    # These classes keep Jupyter from reading the text between two dollar signs as TeX.
+    return f'<div class="flow-table tex2jax_ignore mathjax_ignore">{html}</div>'
+
+
+def has_a_label(row: Mapping[Any, Any]) -> bool:
+    """Whether a row of ``errors`` or ``items`` has one besides its outermost position."""
+    return row["loop"] is not None and repr(row["label"]) != repr((*row["parent"], row["index"])[0])
+
+
 @dataclass(frozen=True)
 class Excerpt:
     """The corners of a DataFrame, as pandas shows them."""
@@ -71,9 +87,12 @@ class Excerpt:
     rows: int
     columns: int
     index: bool
+    long_texts: Mapping[str, str]  # the whole of each that is cut, by what stands in its place
+    whole: str
 
     @classmethod
-    def of(cls, frame: DataFrame, *, index: bool = True) -> Excerpt:
+    def of(cls, frame: DataFrame, *, index: bool = True, whole: str = "") -> Excerpt:
+        """The texts in the column *whole* can be opened, where they are cut."""
         rows, columns = frame.shape
         # One more than is shown on each side, so that pandas draws its row of dots.
         kept = frame.iloc[
@@ -86,7 +105,9 @@ class Excerpt:
             # Numbers and times keep pandas's own formats.
             if column.dtype.kind not in "fbMm":
                 corners.isetitem(place, [brief(value, name) for value in column])
-        return cls(corners, rows, columns, index)
+        texts = kept[whole].tolist() if whole else []
+        long_texts = {f"\0{at}": text for at, text in enumerate(texts) if brief(text) != text}
+        return cls(corners, rows, columns, index, long_texts, whole)
 
     @property
     def left_out(self) -> str:
@@ -99,9 +120,18 @@ class Excerpt:
         return " and ".join(parts)
 
     def html(self) -> str:
-        table = self.corners.to_html(border=0, **self._format())
-        # These classes keep Jupyter from reading the text between two dollar signs as TeX.
-        return f'<div class="flow-table tex2jax_ignore mathjax_ignore">{table}</div>'
+        corners = self.corners
+        if self.long_texts:
+            marks = [f"\0{at}" for at in range(len(corners))]
+            shown = zip(marks, corners[self.whole], strict=True)
+            corners = corners.assign(
+                **{self.whole: [mark if mark in self.long_texts else own for mark, own in shown]}
+            )
+        table = corners.to_html(border=0, **self._format())
+        for mark, text in self.long_texts.items():
+            opened = escape(clip(mask_text(text), MESSAGE_CHARACTERS))
+            table = table.replace(f">{mark}<", _OPENS.format(escape(brief(text)), opened))
+        return as_table(table)
 
     def text(self) -> str:
         return str(self.corners.to_string(**self._format()))

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import re
+from html import escape
 from typing import TYPE_CHECKING, Any
 
 import ipywidgets
 from ipywidgets import Widget
 
 from flownb.canvas.widget.details import describe_failure, facts, muted
-from flownb.canvas.widget.frames import Excerpt, brief, in_full
+from flownb.canvas.widget.frames import as_table, brief, has_a_label, in_full
 from flownb.canvas.widget.parts import Parts, on_change, show
-from flownb.canvas.widget.protocols import RunLike
+from flownb.canvas.widget.protocols import Host, RunLike
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -25,13 +27,15 @@ class Rows:
     columns: tuple[str, ...]
 
     def __init__(self, parts: Parts, *filters: Widget) -> None:
-        self._table, self._range, self._opened = parts.html(), parts.html(), parts.html()
+        self._table = parts.html("", "flow-pick")
+        self._range, self._opened = parts.html(), parts.html()
+        self._hint = parts.html(muted("Click a row to open it."))
         self._page_number = parts.make(ipywidgets.BoundedIntText, "flow-page", min=1, value=1)
-        self._picker = parts.choice([], self._open, tooltip="Open a row of this page")
+        parts.events(self._table, self._clicked, watched_events=["click"])
         on_change(self._page_number, lambda _: self._turn())
         self._pager = parts.box([parts.html(muted("page")), self._page_number], "flow-row")
-        bar = [*filters, self._picker, parts.html("", "flow-gap"), self._range, self._pager]
-        children = [parts.box(bar, "flow-row"), self._opened, self._table]
+        bar = [*filters, self._hint, parts.html("", "flow-gap"), self._range, self._pager]
+        children = [parts.box(bar, "flow-row"), self._table, self._opened]
         self.widget = parts.box(children, "flow-column flow-rows")
 
     def describe(self, row: dict[Any, Any]) -> str:
@@ -48,37 +52,50 @@ class Rows:
         start = (self._page_number.value - 1) * PAGE_ROWS
         page = self._frame.iloc[start : start + PAGE_ROWS]
         self._rows = page.to_dict("records")
-        columns = [name for name in self.columns if name != "parent" or page[name].any()]
-        table = page[columns].astype(object).map(lambda value: "" if value is None else value)
-        self._table.value = Excerpt.of(table, index=False).html() if self._rows else ""
+        self._shown = [name for name in self.columns if _says_something(name, self._rows)]
         extent = f"{start + 1:,} to {start + len(page):,} of {len(self._frame):,}"
         self._range.value = muted(f"{extent} ·" if len(self._frame) > PAGE_ROWS else "")
-        labels = [(_label(row), place) for place, row in enumerate(self._rows, 1)]
-        self._picker.options = [("Open an item…", 0), *labels]
-        self._picker.value = 1 if labels and self._opens_first else 0
-        self._open(self._picker.value)
+        self._open(0 if self._rows and self._opens_first else None)
+
+    def _clicked(self, event: dict[str, Any]) -> None:
+        row = re.fullmatch(r"flow-at-(\d+)", event["target"].get("className") or "")
+        if row and int(row[1]) < len(self._rows):
+            self._open(int(row[1]))
 
     def _open(self, place: int | None) -> None:
-        self._opened.value = self.describe(self._rows[place - 1]) if place else ""
+        lines = ["".join(f"<th>{name}</th>" for name in self._shown)]
+        for at, row in enumerate(self._rows):
+            texts = ("" if row[name] is None else escape(brief(row[name])) for name in self._shown)
+            lines.append("".join(f'<td class="flow-at-{at}">{text}</td>' for text in texts))
+        body = "".join(
+            f"<tr{' class=flow-chosen-row' * (at == place)}>{line}</tr>"
+            for at, line in enumerate(lines, -1)
+        )
+        self._table.value = as_table(f"<table>{body}</table>") if self._rows else ""
+        self._opened.value = "" if place is None else self.describe(self._rows[place])
 
 
 class Failures(Rows):
-    columns = ("parent", "index", "type", "message", "attempts", "input")
+    """Of a step or a wire, with those that an error block has handled."""
 
-    def __init__(self, parts: Parts, run: RunLike, step: str) -> None:
+    columns = ("parent", "index", "label", "handled", "type", "message", "attempts", "input")
+
+    def __init__(self, parts: Parts, run: RunLike, step: str, host: Host) -> None:
+        from flownb.tables.summaries import failures_of
+
         super().__init__(parts)
-        errors = run.errors
-        self.fill(errors[errors["step"] == step], open_first=True)
+        self._host = host
+        self.fill(failures_of(run.record, step), open_first=True)
 
     def describe(self, row: dict[Any, Any]) -> str:
-        return describe_failure(row)
+        return describe_failure(row, self._host.with_cells_named)
 
 
 class Items(Rows):
-    columns = ("parent", "index", "status", "input", "output", "error")
+    columns = ("parent", "index", "label", "status", "input", "output", "error")
 
-    def __init__(self, parts: Parts, run: RunLike, loop: str) -> None:
-        self._run, self._loop = run, loop
+    def __init__(self, parts: Parts, run: RunLike, loop: str, host: Host) -> None:
+        self._run, self._loop, self._host = run, loop, host
         items = run.items
         self._items = items[items["loop"] == loop]
         counts = self._items["status"].value_counts()
@@ -96,7 +113,7 @@ class Items(Rows):
 
     def describe(self, row: dict[Any, Any]) -> str:
         if row["status"] == "failed" and (failure := self._failure_of(row)):
-            return describe_failure(failure)
+            return describe_failure(failure, self._host.with_cells_named)
         output = in_full(row["output"]) if row["status"] == "ok" else ""
         return facts({"Status": row["status"], "Input": in_full(row["input"]), "Output": output})
 
@@ -112,6 +129,7 @@ class Items(Rows):
         return None
 
 
-def _label(row: dict[Any, Any]) -> str:
-    place = "" if row["index"] is None else ".".join(map(str, (*row["parent"], row["index"])))
-    return f"{place}  {brief(row['input'])}".strip()
+def _says_something(column: str, rows: list[dict[Any, Any]]) -> bool:
+    if column == "label":
+        return any(map(has_a_label, rows))
+    return column not in ("parent", "handled") or any(row[column] for row in rows)

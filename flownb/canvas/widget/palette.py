@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import functools
 import inspect
 from collections.abc import Iterator, Mapping
@@ -94,6 +95,14 @@ def search(entries: list[Entry], query: str) -> list[Entry]:
     return sorted(found, key=lambda e: (e.code.casefold() != query, query not in e.code.casefold()))
 
 
+def _is_a_step(text: str, names: Mapping[str, Any]) -> bool:
+    """A function's whole name, as of Python's own; or text that is no search."""
+    first, dot, _ = text.partition(".")
+    known = names[first] if first in names else getattr(builtins, first, None)
+    is_callable = callable(known) or (bool(dot) and first in names)
+    return is_callable or "(" in text or " with " in text
+
+
 def _places(graph: Graph, near: Target | None) -> dict[str, dict[str, str]]:
     """Where a step can go, each as arguments of ``add_step``. The likeliest is first."""
     places: dict[str, dict[str, str]] = {}
@@ -133,12 +142,14 @@ def palette(parts: Parts, desk: Desk, near: Target | None) -> Widget:
     place = parts.choice(list(_places(flow.graph, near).items()))
 
     def narrow(text: str) -> None:
-        matches = search(entries, text) or [Entry(text.strip(), "As typed.")]
+        matches, typed = search(entries, text), Entry(text.strip(), "As typed.")
+        if not matches or (matches[0].code != typed.code and _is_a_step(typed.code, flow.names)):
+            matches.insert(0, typed)
         found.options = [(entry.label, entry.code) for entry in matches]
         found.index = 0
 
     def add() -> None:
-        name = flow.add_step(found.value, **place.value)
+        name = desk.flow.add_step(found.value, **place.value)
         desk.select(Target("step", name), "edit")
 
     narrow("")
@@ -162,7 +173,9 @@ def wrapper(parts: Parts, desk: Desk, first: Step) -> Widget:
     loop = parts.choice(sources, description="over")
 
     def wrap() -> None:
-        desk.select(Target("step", flow.wrap_in_loop(first.name, last.value, loop.value)), "edit")
+        desk.select(
+            Target("step", desk.flow.wrap_in_loop(first.name, last.value, loop.value)), "edit"
+        )
 
     confirm = parts.button("confirm", lambda: desk.edit(wrap), description="Wrap")
     return parts.box([last, loop, confirm], "flow-row")

@@ -14,38 +14,60 @@ from flownb.canvas.widget.forms import step_form, wire_form
 from flownb.canvas.widget.items import Failures, Items
 from flownb.canvas.widget.palette import palette, wrapper
 from flownb.canvas.widget.parts import Parts, set_class
-from flownb.canvas.widget.protocols import Desk
+from flownb.canvas.widget.protocols import Desk, RunLike
 from flownb.canvas.widget.send import control_buttons, send_box
-from flownb.graph.model import Step, Wire
 
 Pages = dict[str, tuple[str, Callable[[], Widget]]]  # each with its tab's label
+_TITLES = {"add": "Add a step", "send": "Send a message"}
 
 
-def build_panel(parts: Parts, desk: Desk, target: Target | None, page: str) -> list[Widget]:
-    """The widgets of *page* for *target*, which is in the flow. ``""`` is its most useful page."""
-    graph = desk.flow.graph
-    if page == "add":
-        return [_top(parts, desk, "Add a step"), palette(parts, desk, target)]
-    if page == "send":
-        return [_top(parts, desk, "Send a message"), send_box(parts, desk, target)]
-    assert target
-    if target.kind == "wire":
-        wire = next(wire for wire in graph.wires if wire.id == target.name)
-        title, pages, buttons = wire.id.replace("->", "→"), _wire_pages(parts, desk, wire), []
-        remove = partial(desk.flow.disconnect, *wire.id.split(" -> "))
-    else:
-        step = graph.steps[target.name]
-        title, pages = step.name, _step_pages(parts, desk, step)
-        buttons = control_buttons(parts, desk, step)
-        remove = partial(desk.flow.remove_step, step.name)
-        page = page or ("failures" if target.kind == "failure" else "items")
-    page = page if page in pages else "about"
-    tabs = []
-    for name, (label, _) in pages.items():
-        tabs.append(parts.button("tab", partial(desk.select, target, name), description=label))
-        set_class(tabs[-1], "flow-chosen", name == page)
-    delete = parts.button("delete", lambda: desk.edit(remove), icon="trash", tooltip="Delete")
-    return [_top(parts, desk, title, tabs, [*buttons, delete]), pages[page][1]()]
+class Panel:
+    """One page for a target that is in the flow. The page ``""`` is its most useful one."""
+
+    def __init__(self, desk: Desk, target: Target | None, page: str) -> None:
+        self._desk, self._parts, self._top_parts = desk, Parts(), Parts()
+        self.page = page
+        if page == "add":
+            self._body = palette(self._parts, desk, target)
+        elif page == "send":
+            self._body = send_box(self._parts, desk, target)
+        else:
+            assert target
+            pages = _pages_of(self._parts, desk, target)
+            page = page or ("items" if target.kind in ("loop", "step") else "failures")
+            self.page = page if page in pages else "about"
+            self._body = pages[self.page][1]()
+
+    def widgets(self, target: Target | None) -> list[Widget]:
+        """A step that has been renamed keeps its form, in which the user may be typing."""
+        self._top_parts.close()
+        parts, desk = Parts(), self._desk
+        self._top_parts = parts
+        if self.page in _TITLES:
+            return [_top(parts, desk, _TITLES[self.page]), self._body]
+        assert target
+        if target.kind == "wire":
+            title, buttons = target.name.replace("->", "→"), []
+
+            def remove() -> None:
+                desk.flow.disconnect(*target.name.split(" -> "))
+        else:
+            title = target.name
+            buttons = control_buttons(parts, desk, desk.flow.graph.steps[title])
+
+            def remove() -> None:
+                desk.flow.remove_step(target.name)
+
+        tabs = []
+        for name, (label, _) in _pages_of(parts, desk, target).items():
+            tabs.append(parts.button("tab", partial(desk.select, target, name), description=label))
+            set_class(tabs[-1], "flow-chosen", name == self.page)
+        delete = parts.button("delete", lambda: desk.edit(remove), icon="trash", tooltip="Delete")
+        return [_top(parts, desk, title, tabs, [*buttons, delete]), self._body]
+
+    def close(self) -> None:
+        self._parts.close()
+        self._top_parts.close()
 
 
 def _top(
@@ -60,21 +82,28 @@ def _top(
     return parts.box([heading, *(tabs or []), gap, *(buttons or []), close], "flow-row flow-top")
 
 
-def _step_pages(parts: Parts, desk: Desk, step: Step) -> Pages:
-    run = desk.run
-    pages: Pages = {"about": ("About", lambda: parts.html(describe_step(step, run)))}
-    if run and step.role == "loop":
-        pages["items"] = "Items", lambda: Items(parts, run, step.name).widget
-    if run and step.name in run.snapshot().failed_steps:
-        pages["failures"] = "Failures", lambda: Failures(parts, run, step.name).widget
+def _pages_of(parts: Parts, desk: Desk, target: Target) -> Pages:
+    graph, name, run = desk.flow.graph, target.name, desk.run_for(target.name)
+    pages: Pages = {}
+    if target.kind == "wire":
+        wire = next(wire for wire in graph.wires if wire.id == name)
+        pages["about"] = "About", lambda: parts.html(describe_wire(wire, graph, run))
+    else:
+        step = graph.steps[name]
+        pages["about"] = "About", lambda: parts.html(describe_step(step, run))
+        if run and step.role == "loop":
+            pages["items"] = "Items", lambda: Items(parts, run, name, desk.host).widget
+    if run and _has_failures(run, name):
+        pages["failures"] = "Failures", lambda: Failures(parts, run, name, desk.host).widget
+    if target.kind == "wire":
+        pages["edit"] = "Edit", lambda: wire_form(parts, desk, wire)
+        return pages
     pages["edit"] = "Edit", lambda: step_form(parts, desk, step)
     if step.role not in ("collect", "merge", "trigger"):
         pages["wrap"] = "Wrap in loop", lambda: wrapper(parts, desk, step)
     return pages
 
 
-def _wire_pages(parts: Parts, desk: Desk, wire: Wire) -> Pages:
-    return {
-        "about": ("About", lambda: parts.html(describe_wire(wire, desk.run))),
-        "edit": ("Edit", lambda: wire_form(parts, desk, wire)),
-    }
+def _has_failures(run: RunLike, name: str) -> bool:
+    was_handled = any(failure.step == name for *_, failure in run.record.handled)
+    return was_handled or name in run.record.failed_steps

@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import ipywidgets
+from ipyevents import Event
 from ipywidgets import Widget
 
-from flownb.canvas.private import with_classes
+from flownb.canvas.private import new_widget, with_classes
 
 HIDDEN = "flow-hidden"
 
@@ -31,7 +32,7 @@ class Parts:
             if style not in self._styles:
                 self._styles[style] = style()
             traits["style"] = self._styles[style]
-        return self.own(kind(layout=self._layout, **with_classes(classes), **traits))
+        return self.own(new_widget(kind, layout=self._layout, **with_classes(classes), **traits))
 
     def html(self, markup: str = "", classes: str = "") -> Widget:
         return self.make(ipywidgets.HTML, classes, value=markup)
@@ -44,6 +45,13 @@ class Parts:
         button = self.make(ipywidgets.Button, f"flow-{action}", **traits)
         button.on_click(lambda _: press())
         return button
+
+    def events(
+        self, source: Widget, take: Callable[[dict[str, Any]], object], **traits: Any
+    ) -> Any:
+        events = self.own(new_widget(Event, source=source, **traits))
+        events.on_dom_event(take)
+        return events
 
     def choice(
         self, options: Sequence[Any], choose: Callable[[Any], object] | None = None, **traits: Any

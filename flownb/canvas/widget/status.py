@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from html import escape
 
@@ -9,7 +10,7 @@ from flownb.engine import Snapshot
 from flownb.errors import counted
 from flownb.progress import Progress
 
-_WORDS = {
+WORDS = {
     "running": "Running",
     "ok": "Done",
     "partial": "Done, with failures",
@@ -46,20 +47,24 @@ def status_line(snapshot: Snapshot, progress: Progress | None) -> str:
         if progress.seconds_left is not None:
             facts.append(f"{duration(max(1, progress.seconds_left)).replace('.0', '')} left")
     facts += map(escape, progress.notes(snapshot) if progress else ())
-    word = f'<b class="flow-is-{snapshot.status}">{_WORDS[snapshot.status]}</b>'
-    return " · ".join([word, *facts])
+    trial = ['<b class="flow-is-partial">Trial</b>'] * (snapshot.limit is not None)
+    word = f'<b class="flow-is-{snapshot.status}">{WORDS[snapshot.status]}</b>'
+    return " · ".join([*trial, word, *facts])
 
 
-def serving_line(url: str | None, counts: Mapping[str, int], last_run: str) -> str:
-    """As HTML. The picture shows only the last run, so the counts tell of earlier failures."""
-    facts = ['<b class="flow-is-running">Serving</b>']
-    facts[0] += f" at <code>{escape(url)}</code>" if url else ""
-    if counts:
-        facts.append(counted(sum(counts.values()), "run"))
-    for status in ("failed", "partial"):
-        if counts.get(status):
-            facts.append(f'<b class="flow-is-{status}">{counts[status]:,} {status}</b>')
-    return " · ".join([*facts, f"last run: {last_run}"] if last_run else facts)
+def serving_line(url: str | None, by_trigger: Mapping[str, Counter[str]], *, is_over: bool) -> str:
+    """As HTML."""
+    state = ("cancelled", "Stopped serving") if is_over else ("running", "Serving")
+    facts = ['<b class="flow-is-{}">{}</b>'.format(*state)]
+    facts[0] += f" at <code>{escape(url)}</code>" if url and not is_over else ""
+    for trigger, counts in by_trigger.items():
+        own = [f"{escape(trigger)}: {counted(counts.total(), 'run')}"]
+        for status, ink in (("failed", "failed"), ("partial", "partial"), ("cut", "partial")):
+            own += [f'<b class="flow-is-{ink}">{counts[status]:,} {status}</b>'] * bool(
+                counts[status]
+            )
+        facts.append(", ".join(own))
+    return " · ".join(facts)
 
 
 def _rate(per_second: float) -> str:

@@ -8,8 +8,8 @@ from typing import Literal
 from flownb.canvas.widget.parts import Parts, set_class, show
 from flownb.canvas.widget.protocols import FlowLike
 
-# "running" is a run of this canvas's own cell or buttons; "watching" is any other.
-Activity = Literal["idle", "running", "serving", "watching"]
+Doing = Literal["running", "background"] | None  # what its own cell or buttons have started
+Activity = Literal["idle", "running", "background", "serving", "watching"]  # the last: another's
 
 _BUTTONS = {  # the icon, the label and the tooltip
     "run": ("play", "Run", "Run from the start"),
@@ -42,7 +42,7 @@ class Toolbar:
         buttons, busy = self._buttons, activity != "idle"
         show(buttons["run"], not busy)
         show(buttons["resume"], can_resume)
-        show(buttons["stop"], activity in ("running", "serving"))
+        show(buttons["stop"], busy)
         set_class(buttons["stop"], "flow-interrupts", activity == "running" and can_interrupt)
         unreachable = activity == "running" and not can_interrupt
         buttons["stop"].tooltip = "Interrupt the kernel to stop" if unreachable else None
@@ -50,7 +50,7 @@ class Toolbar:
             "run": not flow.graph.steps,
             "stop": unreachable,
             "add": busy,
-            "send": activity in ("running", "watching") or not flow.graph.steps,
+            "send": activity not in ("idle", "serving") or not flow.graph.steps,
             "undo": busy or not flow.can_undo,
             "redo": busy or not flow.can_redo,
         }

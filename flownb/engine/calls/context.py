@@ -74,6 +74,7 @@ class Tools:
         "memories",
         "on_halt",
         "once",
+        "sampled",
         "sent_place",
         "stop",
         "tally",
@@ -87,6 +88,7 @@ class Tools:
         self.listener: Callable[[str, int, Any, dict[str, Any]], None] | None = None
         self.gates: dict[Any, Any] = {}  # by step, or by step and service
         self.hidden: dict[int, Sequence[Any]] = {}  # by step, the fields that it is not given
+        self.sampled: Callable[[str, Callable[[Any], Any], Any], Any] | None = None  # if watched
         self.halted: Halt | None = None
         self.on_halt: Callable[[], None] | None = None
         self.sent_place: set[int] = set()  # the steps whose module was told where their items are

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from flownb.engine.calls.context import Call, Context
+from flownb.engine.calls.context import Call, Context, Tools
 from flownb.engine.calls.readers import Reader
 from flownb.engine.calls.signals import DROP, NOTHING, Emit
 from flownb.engine.values.tables import fields_in
@@ -14,8 +14,20 @@ CALLS_USERS_CODE = True
 EACH_FIELD = "*"
 
 
-def with_map(call: Call, reader: Reader) -> Call:
-    return lambda message, ctx: call(reader.read(message, ctx, ctx.tools.workers), ctx)
+def map_of(step: str) -> str:
+    """The name that the samples of a step's ``map=`` go by."""
+    return f"{step} map"
+
+
+def with_map(call: Call, reader: Reader, step: str) -> Call:
+    name = map_of(step)
+    return lambda message, ctx: call(read_sampled(reader, message, ctx, ctx.tools, name), ctx)
+
+
+def read_sampled(reader: Reader, message: Any, place: Any, tools: Tools, name: str) -> Any:
+    if tools.sampled is None:
+        return reader.read(message, place, tools.workers)
+    return tools.sampled(name, lambda own: reader.read(own, place, tools.workers), message)
 
 
 def with_schema(call: Call, check: Callable[[Any], Any]) -> Call:

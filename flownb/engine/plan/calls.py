@@ -131,7 +131,7 @@ def build_call(
     for check in reversed(checks):
         call = with_schema(call, check)
     if "map" in options:
-        call = with_map(call, options["map"])
+        call = with_map(call, options["map"], step.name)
     if options.keys() >= {"cache", "into"}:
         call = without_hidden_fields(call)
     if "into" in options and not is_batched:

@@ -17,6 +17,7 @@ from flownb.engine.define.binding import ComponentBinding
 from flownb.engine.define.collector import Collector, Sieve
 from flownb.engine.define.component import Looping, Structural, Writer
 from flownb.engine.define.editing import editing_steps
+from flownb.engine.options.shaping import map_of, read_sampled
 from flownb.engine.plan.calls import StepCall, build_call, is_async
 from flownb.engine.plan.messages import gets_one_message
 from flownb.engine.record.results import is_exit, is_output
@@ -41,6 +42,7 @@ class Mode(NamedTuple):
     has_plugins: bool = False
     is_durable: bool = False
     has_event_loop: bool = False  # the caller's, so the run is on a thread that may be left behind
+    is_watched: bool = False
 
 
 class Wiring:
@@ -142,7 +144,7 @@ class Wiring:
             self.batchers[name] = BatchingStep(
                 wired,
                 built.call,
-                built.prepare,
+                None if self.mode.is_watched else built.prepare,
                 built.remembered,
                 *built.whole_and_half,
                 is_alone=gets_one_message(graph, name),
@@ -273,7 +275,9 @@ class Wiring:
         if leads_to != scope:
             send = crossing(send, wired, leads_to)
         if "map" in wire.options:
-            send = wires.mapped(send, wired, wire.options["map"], wire.id)
+            send = wires.mapped(send, wire.options["map"], wire.id)
+        elif self.mode.is_watched:
+            send = wires.watched(send, wire.id)
         if "retry" in wire.options:
             send = wires.retried(send, wire.options["retry"], self.steps.get(wire.target, wired))
         return send
@@ -336,7 +340,9 @@ def _checking(step: Step, wired: WiredStep, port: str, receive: Send) -> Send:
 
     def enter(message: Any, at: ItemRun) -> Any:
         try:
-            prepared = message if reader is None else reader.read(message, at, at.loop.workers)
+            prepared = message
+            if reader is not None:
+                prepared = read_sampled(reader, message, at, at.loop.run.tools, map_of(step.name))
             for check in checks:
                 prepared = check(prepared)
         except Exception as error:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _THE_FLOW = SourceFacts()
 _NONE = StepCounts()
+MOST_HANDLED = 1000
 
 
 class Progress(NamedTuple):
@@ -60,6 +61,8 @@ class RunRecord:
     only_adds_fields = False  # to the rows of its loops, and all by `into=`
     own_columns: Callable[[], Collection[Any]] = tuple  # that this flow's `table()` has added
     to_redo: Sequence[tuple[Path, int]] = ()  # finished items that its resume must do again
+    latest_failures: Sequence[Failure] = ()  # in a run that is watched
+    handled: Sequence[tuple[LoopRecord, int, Failure]] = ()  # the first that error blocks took
     stored_usage: Mapping[str, Usage] | None = None
     sent_place: Set[str] = frozenset()  # the steps whose module was told where their items are
     # The code of each run so far, with how many items had finished by its end.
@@ -170,6 +173,11 @@ class RunRecord:
                 )
         return usage
 
+    def note_handled(self, loop: LoopRecord, index: int, failure: Failure) -> None:
+        if len(self.handled) < MOST_HANDLED:
+            with self.lock:
+                self.handled = [*self.handled, (loop, index, failure)]
+
     def outermost_counts(self) -> Counts:
         graph = self.graph
         loops = [self.totals[name] for name in graph.loops if graph.scopes[name] is None]
@@ -213,7 +221,8 @@ class RunRecord:
         }
         seconds = perf_counter() - self.started if status == "running" else self.seconds
         failed = frozenset(self.failed_steps)
-        return Snapshot(status, seconds, steps, loops, failed, self.totals_counted(), pause)
+        counted = self.totals_counted()
+        return Snapshot(status, seconds, steps, loops, failed, counted, pause, self.limit)
 
     def _calls(self, step: str, counts: StepCounts) -> int:
         is_batched = "batch" in self.graph.steps[step].binding.options

@@ -49,11 +49,12 @@ class Snapshot:
     failed_steps: frozenset[str]  # where an item or the run has failed
     counted: Mapping[str, float] = field(default_factory=dict)  # in the runs before a resume too
     pause: float = 0  # the seconds that are left of the longest wait for a service
+    limit: int | None = None  # of a trial
 
 
 @dataclass(frozen=True)
 class Sample:
-    """One of the first messages through a step, or through a wire's template."""
+    """One of the first messages through a step, a wire or a ``map=``."""
 
     input: Any
     port: str | None = None  # None where nothing came out

@@ -99,6 +99,8 @@ class LoopRun:
         self.record.failures[index] = (failure, item)
         self.record.status[index] = FAILED
         self.run.record.failed_steps.add(failure.step)
+        if self.run.watch is not None and not failure.from_inner_loop:
+            self.run.record.latest_failures = [*self.run.record.latest_failures[-2:], failure]
         if self.stops:
             self.failure = self.failure or failure
             if halts:
@@ -109,9 +111,9 @@ class LoopRun:
         if (
             self.failure is None or failure.error is not self.failure.error
         ):  # that one goes on up, and may be the run's
-            self._spare_memory(failure.error)
+            self.spare_memory(failure.error)
 
-    def _spare_memory(self, error: BaseException) -> None:
+    def spare_memory(self, error: BaseException) -> None:
         whole, halted = self.run.with_frames, self.run.tools.halted
         if len(whole) < FAILURES_WITH_FRAMES:
             whole.add(id(error))

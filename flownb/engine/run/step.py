@@ -196,6 +196,8 @@ class WiredStep:
         if handler is None:
             raise Failed(failure)
         vars(failure.error)[HAS_FAILED] = True
+        at.loop.run.record.note_handled(at.loop.record, at.index, failure)
+        at.loop.spare_memory(failure.error)
         report = {
             "error": describe(failure.error),
             "type": type(failure.error).__name__,

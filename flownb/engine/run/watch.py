@@ -10,13 +10,10 @@ from typing import Any
 from flownb.engine.calls.context import Call, Context
 from flownb.engine.calls.signals import DROP, NOTHING, Emit
 from flownb.engine.record.snapshot import Sample
+from flownb.engine.values.glimpse import glimpse
 
 SAMPLES = 5
 FIRST_LOOKS = 50  # items, before quick steps are left to run fused
-
-
-def as_it_is_now(message: Any) -> Any:
-    return message.copy() if type(message) is dict else message
 
 
 class Watch:
@@ -25,7 +22,7 @@ class Watch:
     def __init__(
         self, watchers: Sequence[Callable[[], None]], quick: Mapping[int, tuple[str, float]]
     ) -> None:
-        self.samples: dict[str, list[Sample]] = defaultdict(list)  # by step, or by wire
+        self.samples: dict[str, list[Sample]] = defaultdict(list)  # by step, by wire, or "STEP map"
         self.armed: dict[int, Probe] = {}  # those that watch their step's next call
         self._slow: set[int] = set()
         self._looks: dict[frozenset[int], int] = {}
@@ -46,9 +43,18 @@ class Watch:
             return True
         return not self._slow.isdisjoint(fused_steps)
 
-    def note_wire(self, wire: str, message: Any, mapped: Any) -> None:
-        if len(samples := self.samples[wire]) < SAMPLES:
-            samples.append(Sample(as_it_is_now(message), "out", as_it_is_now(mapped)))
+    def sampled(self, name: str, change: Callable[[Any], Any], message: Any) -> Any:
+        """What *change* makes of a message, which is noted before and after."""
+        if len(samples := self.samples[name]) >= SAMPLES:
+            return change(message)
+        before = glimpse(message)
+        try:
+            result = change(message)
+        except Exception:
+            samples.append(Sample(before))
+            raise
+        samples.append(Sample(before, "out", before if result is message else glimpse(result)))
+        return result
 
     def probed(self, step: str, finished: int) -> tuple[int, float | None]:
         """How many messages are in the step, and its time so far."""
@@ -79,13 +85,13 @@ class Probe:
 
     def __call__(self, call: Call, message: Any, ctx: Context) -> Any:
         samples = self._samples
-        before = as_it_is_now(message) if len(samples) < SAMPLES else None
+        before = glimpse(message) if len(samples) < SAMPLES else None
         downstream = 0.0
         outlet = ctx.outlet
 
         def note(port: str | None, value: Any) -> None:
             if len(samples) < SAMPLES and port != "_control":
-                samples.append(Sample(before, port, as_it_is_now(value)))
+                samples.append(Sample(before, port, glimpse(value)))
 
         def timed_outlet(port: str, value: Any, at: Any) -> Any:
             nonlocal downstream

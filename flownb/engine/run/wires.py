@@ -7,10 +7,14 @@ from typing import Any
 
 from flownb.engine.calls.readers import Reader
 from flownb.engine.calls.signals import mark_of
+from flownb.engine.calls.work import unchanged
 from flownb.engine.options.retry import Retry, pause
-from flownb.engine.record.failure import Failed
+from flownb.engine.options.shaping import read_sampled
+from flownb.engine.record.failure import Failed, Failure, without_engine_frames
 from flownb.engine.run.item import ItemRun, Send
 from flownb.engine.run.step import WiredStep
+from flownb.engine.run.stopping import stop_if_asked
+from flownb.engine.run.watch import SAMPLES
 from flownb.engine.values.copies import private_copy
 
 MAX_CYCLE_DEPTH = 256
@@ -32,15 +36,25 @@ def from_step(send: Send, source: str) -> Send:
     return sent_by
 
 
-def mapped(send: Send, step: WiredStep, reader: Reader, wire: str) -> Send:
+def watched(send: Send, wire: str) -> Send:
+    def sample(message: Any, at: ItemRun) -> Any:
+        watch = at.loop.run.watch
+        if watch is not None and len(watch.samples[wire]) < SAMPLES:
+            watch.sampled(wire, unchanged, message)
+        return send(message, at)
+
+    return sample
+
+
+def mapped(send: Send, reader: Reader, wire: str) -> Send:
     def through_template(message: Any, at: ItemRun) -> Any:
-        run = at.loop.run
         try:
-            result = reader.read(message, at, run.tools.workers)
+            result = read_sampled(reader, message, at, at.loop.run.tools, wire)
         except Exception as error:
-            raise Failed(step.failure(error, message, at.loop, at.index)) from None
-        if run.watch is not None:
-            run.watch.note_wire(wire, message, result)
+            error.__traceback__ = without_engine_frames(error.__traceback__)
+            stop_if_asked(wire, error, at.loop.run.tools)
+            failure = Failure(wire, error, message, at.position, at.loop.record.parent)
+            raise Failed(failure) from None
         return send(result, at)
 
     return through_template

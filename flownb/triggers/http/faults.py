@@ -27,7 +27,7 @@ def clients_mistake(record: RunRecord) -> tuple[int, dict[str, Any]] | None:
     if (failure := record.failure) is None:
         return None
     error, graph = failure.error, record.graph
-    step = graph.steps[failure.step]
+    step = graph.steps[failure.step.partition(".")[0]]  # for a wire, the one that it leaves
     gets_request = all(_only_reshapes(graph.steps[name]) for name in _leading_to(record, step))
     # With a traceback, it was raised by the user's code, which may have read anything.
     on_request_alone = gets_request and error.__traceback__ is None

@@ -1,0 +1,16 @@
+"""A run that goes on while its caller does other things."""
+
+from __future__ import annotations
+
+import contextvars
+import threading
+from collections.abc import Callable
+
+from flownb.engine.concurrency.waiting import Promise, Stop
+
+
+def in_a_thread(work: Callable[[], object], ended: Promise) -> None:
+    """Python does not exit until *ended* is kept. It does not wait for a call that is stuck."""
+    run = contextvars.copy_context().run
+    threading.Thread(target=run, args=(work,), name="flownb-run", daemon=True).start()
+    threading.Thread(target=Stop().wait, args=(ended,), name="flownb-keeper", daemon=False).start()
