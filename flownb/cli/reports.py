@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from flownb.cli.console import Console
 from flownb.cli.files import File, Found
-from flownb.engine import advice_to_retry, describe
+from flownb.engine import advice_on, describe
 from flownb.errors import FlowError, amount, calls_of_steps, counted, listed
 from flownb.estimates import trial_line
 from flownb.run import Run
@@ -64,7 +64,7 @@ def _report_failed_items(
             f"{first.step} failed {counted(count, 'item')} with {kind[1].__name__}, "
             f"first at index {first.index}: {describe(first.error)}{explain(first.error)}"
         )
-        if advice := advice_to_retry(first, ended.graph):
+        if advice := advice_on(first, ended.graph, ended.flow.to_text()):
             console.say(advice)
     if (more := len(kinds) - KINDS_OF_FAILURE_SHOWN) > 0:
         console.say(f"Other kinds of failure: {more:,}")

@@ -1,5 +1,7 @@
 """Runs a graph. Other packages import only from here: docs/architecture.md has the rooms."""
 
+from typing import TYPE_CHECKING
+
 from flownb.engine.calls.answers import (
     Answer,
     Meaning,
@@ -17,7 +19,7 @@ from flownb.engine.calls.readers import (
     reader_of_test,
     template_reader,
 )
-from flownb.engine.calls.shape import is_model, shape_of
+from flownb.engine.calls.shape import shape_of
 from flownb.engine.calls.signals import (
     DROP,
     NOTHING,
@@ -46,7 +48,6 @@ from flownb.engine.define.binding import (
 )
 from flownb.engine.define.collector import Collector, Sieve
 from flownb.engine.define.component import (
-    BuiltInSettings,
     Component,
     Lazy,
     Looping,
@@ -98,7 +99,7 @@ from flownb.engine.record.status import (
     STATUS_NAMES,
     Path,
 )
-from flownb.engine.run.advice import advice_on, advice_to_retry
+from flownb.engine.run.advice import advice_on
 from flownb.engine.run.arrivals import Claim
 from flownb.engine.run.groups import GroupRun, Hold
 from flownb.engine.run.item import ItemRun, LoopRun, Send
@@ -126,6 +127,7 @@ from flownb.engine.sources.matching import (
 from flownb.engine.sources.stream import StreamSource
 from flownb.engine.values.copies import private_copy
 from flownb.engine.values.edits import make_like
+from flownb.engine.values.models import is_model
 from flownb.engine.values.saved import Saved
 from flownb.engine.values.tables import (
     ITEM_COLUMN,
@@ -135,6 +137,16 @@ from flownb.engine.values.tables import (
     library_of,
     names_of,
 )
+
+if TYPE_CHECKING:
+    from flownb.engine.define.settings import BuiltInSettings
+else:
+
+    def __getattr__(name):
+        if name == "BuiltInSettings":  # which imports pydantic
+            return Component.Settings
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
 
 __all__ = [
     "COSTLY_SECONDS",
@@ -244,7 +256,6 @@ __all__ = [
     "Writer",
     "add_counts",
     "advice_on",
-    "advice_to_retry",
     "amount_of",
     "answer_in",
     "arguments_of",

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from flownb.canvas.widget.frames import MOST_ROWS, Excerpt, brief, has_a_label
-from flownb.engine import advice_to_retry
+from flownb.engine import advice_on
 from flownb.errors import counted
 from flownb.estimates import trial_line
 from flownb.graph.model import Graph
@@ -27,7 +27,8 @@ _VALUE = re.compile(
 )
 _CAPTION = (
     '<div style="margin:8px 0 2px;font-size:12px"><b>{}</b>&ensp;'
-    '<span class="tex2jax_ignore mathjax_ignore" style="opacity:.65">{}</span></div>'
+    '<span class="tex2jax_ignore mathjax_ignore"'
+    ' style="opacity:.65;white-space:pre-wrap">{}</span></div>'
 )
 
 Section = tuple[str, str, Excerpt | None]  # a title, a remark, and the table
@@ -67,8 +68,9 @@ def _sections(run: Run, path: str) -> Iterator[Section]:
         failures = (
             failure for loop in run.record.root.walk() for failure, _ in loop.failures.values()
         )
-        if run.status == "partial" and (advice := advice_to_retry(next(failures), run.graph)):
-            yield "Advice", advice, None
+        first = next(failures, None) if run.status == "partial" else None
+        if first and (advice := advice_on(first, run.graph, run.flow.to_text())):
+            yield "Advice", mask_text(advice), None
     if run.record.handled:
         yield from _failures("Handled errors", run.handled, f"{path}.handled")
     if line := trial_line(run.record):

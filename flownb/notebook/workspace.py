@@ -34,6 +34,7 @@ class Workspace:
         self._jobs: dict[str, Job] = {}
         self.views: list[CanvasView] = []
         self._cleared: list[CanvasView] = []  # at work, in a cell that is being run again
+        self._being_copied: set[str] = set()  # cells, whose own canvas may be on its way
         self._page, self._title = Page(), Title()
         self._lookout: Sampler | None = None
         shell.events.register("pre_run_cell", self._before_cell)
@@ -204,15 +205,18 @@ class Workspace:
     def _follow_copies(self, report: Report) -> None:
         """A copy of a cell shows the very same widget. It needs a canvas of its own."""
         by_widget = {view.canvas.widget.model_id: view for view in self.views}
+        self._being_copied.intersection_update(report.canvases)
         for cell_id, widgets in report.canvases.items():
             for view in filter(None, map(by_widget.get, widgets)):
-                if view.cell_id not in (None, cell_id) and view.owns_output:
+                is_a_copy = view.cell_id not in (None, cell_id) and view.owns_output
+                if is_a_copy and cell_id not in self._being_copied:
                     self._copy(view, cell_id, report.texts[cell_id])
 
     def _copy(self, view: CanvasView, cell_id: str, text: str) -> None:
         job = view.job
         if view.is_under_its_source:
             job = job.copy(job.cell.name, CellLink(cell_id, text))
+        self._being_copied.add(cell_id)
         in_output_of(cell_id, lambda: self._add(job, cell_id, owns_output=True))
 
     def _slips_in(self, question: Mapping[str, Any]) -> list[dict[str, Any]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import re
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -259,6 +260,9 @@ class Binder:
         offset = at_fault[0].start if at_fault else fallback
         if isinstance(error.__cause__, TemplateSyntaxError):
             return template_error(self._source, error.__cause__, at_fault or written, offset)
+        name = str(error.argument)
+        if at_fault and (near := re.search(rf"{name!r}\. Did you mean '(\w+)'\?", str(error))):
+            return self._source.slip(str(error), offset, offset + len(name), near[1])
         return self._source.error(str(error), offset)
 
 

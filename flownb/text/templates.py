@@ -6,9 +6,6 @@ import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Union
 
-from pydantic import PydanticUserError, TypeAdapter
-from pydantic.json_schema import GenerateJsonSchema
-
 from flownb.engine import Switch
 from flownb.errors import DefinitionError
 from flownb.expressions import TemplateSyntaxError, check_template
@@ -34,7 +31,7 @@ class TemplateCheck:
         self._scopes = scopes
         self._steps = scopes.steps
         self._taken: dict[str, Any] = {}  # the type that each step's own work gets
-        self._json_schemas: dict[tuple[int, type], tuple[Any, dict[str, Any]]] = {}
+        self._json_schemas: dict[tuple[int, bool], tuple[Any, dict[str, Any]]] = {}
 
     def run(self, wire_lines: Mapping[WireLine, Wire]) -> None:
         for name in self._scopes.order:
@@ -88,48 +85,23 @@ class TemplateCheck:
         self, template: Any, given: Any, wanted: Any, written: Sequence[Argument], start: int
     ) -> None:
         try:
-            check_template(template, self._json(given, _AsRead), self._json(wanted, _AsBuilt))
+            check_template(
+                template, self._json(given, is_read=True), self._json(wanted, is_read=False)
+            )
         except TemplateSyntaxError as error:
             fallback = written[0].start if written else start
             raise template_error(self._outline.source, error, written, fallback) from None
 
-    def _json(self, schema: Any, generator: type[GenerateJsonSchema]) -> dict[str, Any] | None:
+    def _json(self, schema: Any, *, is_read: bool) -> dict[str, Any] | None:
         if schema is None:
             return None
         # By identity, as a type need not be hashable; the entry keeps it alive.
-        key = id(schema), generator
+        key = id(schema), is_read
         if key not in self._json_schemas:
-            try:
-                json_schema = TypeAdapter(schema).json_schema(schema_generator=generator)
-            except PydanticUserError:
-                json_schema = {}
-            self._json_schemas[key] = schema, json_schema
+            from flownb.text.json_schemas import json_schema_of
+
+            self._json_schemas[key] = schema, json_schema_of(schema, is_read=is_read)
         return self._json_schemas[key][1]
-
-
-class _AsRead(GenerateJsonSchema):
-    """An expression reads a model's fields by name as well as by alias, and computed ones too."""
-
-    def model_schema(self, schema: Any) -> dict[str, Any]:
-        json_schema, model = super().model_schema(schema), schema["cls"]
-        if "properties" in json_schema:
-            aliases = [field.alias for field in model.model_fields.values() if field.alias]
-            for name in (*model.model_fields, *model.model_computed_fields, *aliases):
-                json_schema["properties"].setdefault(name, {})
-        return json_schema
-
-
-class _AsBuilt(GenerateJsonSchema):
-    """Says nothing of a model that takes other keys than its JSON Schema lists."""
-
-    def model_schema(self, schema: Any) -> dict[str, Any]:
-        model = schema["cls"]
-        validators = model.__pydantic_decorators__.model_validators.values()
-        if any(validator.info.mode != "after" for validator in validators) or any(
-            field.validation_alias for field in model.model_fields.values()
-        ):
-            return {}
-        return super().model_schema(schema)
 
 
 def _map_template(options: Mapping[str, Any]) -> Any:

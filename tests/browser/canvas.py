@@ -2,6 +2,8 @@
 
 from playwright.sync_api import expect
 
+from tests.browser.lab import eventually
+
 VIEWS = "get_ipython().magics_manager.registry['FlowMagics'].workspace.views"
 
 # Notes every text that is drawn on any canvas, which the page has no other way to read.
@@ -50,6 +52,14 @@ class Canvas:
         return self.notebook.evaluate(
             f"(lambda view: (lambda board: {expression})(view.canvas.board))({view})"
         )
+
+    def wait_until_its_own(self):
+        """A copy of a cell first shows the original's widget."""
+        cell_id = self.notebook.id_of(self.index)
+        own = f"[each.canvas.widget.model_id for each in {VIEWS} if each.cell_id == {cell_id!r}]"
+        [widget] = eventually(lambda: self.notebook.evaluate(own))
+        outputs = f"{self.notebook.PANEL}.content.widgets[{self.index}].model.outputs.toJSON()"
+        self.page.wait_for_function(f"JSON.stringify({outputs}).includes('{widget}')")
 
     def learn(self, *targets):
         """Note where they are, as a busy kernel cannot be asked."""

@@ -2,7 +2,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.browser.lab import chromium, jupyterlab
+pytest.register_assert_rewrite("tests.browser.lab", "tests.browser.paths")
+
+from tests.browser.lab import chromium, jupyterlab  # noqa: E402
 
 
 # Playwright runs an event loop on this thread, so it must not outlast these tests.

@@ -71,13 +71,7 @@ def edit_a_copy_and_run_what_was_typed(notebook):
     """After the path above."""
     notebook.on_cell(1, "duplicate-below")
     copy = Canvas(notebook, 2)
-    model = f"{notebook.PANEL}.content.widgets[{{}}].model.outputs.get(0)?.data"
-    eventually(
-        lambda: (
-            notebook.page.evaluate(model.format(2))
-            not in (None, notebook.page.evaluate(model.format(1)))
-        )
-    )
+    copy.wait_until_its_own()
     copy.press("add")
     notebook.page.keyboard.type("len\n")
     notebook.expect_source(2, f"{JOB}\nlen")

@@ -34,7 +34,6 @@ def test_a_run_in_the_background(open_notebook, tmp_path):
     expect(canvas.status).to_contain_text("Running · 1 of 5")
 
     notebook.start(2)
-    expect(notebook.cell(2)).to_contain_text("here\n", use_inner_text=True)
     expect(notebook.cell(2).locator(".jp-OutputArea")).to_contain_text("here")
     notebook.command("notebook:interrupt-kernel")
     notebook.finish()

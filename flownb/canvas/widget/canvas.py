@@ -213,7 +213,7 @@ class FlowCanvas:
             earlier, self._open_panel = self._open_panel, None
             if (target or page) and not self.is_closed:
                 self._open_panel = Panel(self, target, page)
-            self._panel.children = self._open_panel.widgets(target) if self._open_panel else []
+            self._panel.children = self._open_panel.widgets if self._open_panel else []
             show(self._panel, self._open_panel is not None)
             self._refused.clear()
             if earlier:
@@ -223,7 +223,7 @@ class FlowCanvas:
     def renamed(self, step: str) -> None:
         self.selected = Target("step", step)
         if self._open_panel:
-            self._panel.children = self._open_panel.widgets(self.selected)
+            self._open_panel.renamed(self.selected)
 
     def note_refusal(self, field: str, is_refused: bool) -> None:
         (self._refused.add if is_refused else self._refused.discard)(field)

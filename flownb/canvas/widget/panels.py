@@ -28,23 +28,28 @@ class Panel:
         self._desk, self._parts, self._top_parts = desk, Parts(), Parts()
         self.page = page
         if page == "add":
-            self._body = palette(self._parts, desk, target)
+            body = palette(self._parts, desk, target)
         elif page == "send":
-            self._body = send_box(self._parts, desk, target)
+            body = send_box(self._parts, desk, target)
         else:
             assert target
             pages = _pages_of(self._parts, desk, target)
             page = page or ("items" if target.kind in ("loop", "step") else "failures")
             self.page = page if page in pages else "about"
-            self._body = pages[self.page][1]()
+            body = pages[self.page][1]()
+        self._top = self._parts.box(self._top_for(target), "flow-row flow-top")
+        self.widgets = self._top, body
 
-    def widgets(self, target: Target | None) -> list[Widget]:
-        """A step that has been renamed keeps its form, in which the user may be typing."""
-        self._top_parts.close()
-        parts, desk = Parts(), self._desk
-        self._top_parts = parts
+    def renamed(self, target: Target) -> None:
+        """The form stays, as the user may be typing in it."""
+        earlier, self._top_parts = self._top_parts, Parts()
+        self._top.children = self._top_for(target)
+        earlier.close()
+
+    def _top_for(self, target: Target | None) -> list[Widget]:
+        parts, desk = self._top_parts, self._desk
         if self.page in _TITLES:
-            return [_top(parts, desk, _TITLES[self.page]), self._body]
+            return _top(parts, desk, _TITLES[self.page])
         assert target
         if target.kind == "wire":
             title, buttons = target.name.replace("->", "→"), []
@@ -63,7 +68,7 @@ class Panel:
             tabs.append(parts.button("tab", partial(desk.select, target, name), description=label))
             set_class(tabs[-1], "flow-chosen", name == self.page)
         delete = parts.button("delete", lambda: desk.edit(remove), icon="trash", tooltip="Delete")
-        return [_top(parts, desk, title, tabs, [*buttons, delete]), self._body]
+        return _top(parts, desk, title, tabs, [*buttons, delete])
 
     def close(self) -> None:
         self._parts.close()
@@ -76,10 +81,10 @@ def _top(
     title: str,
     tabs: list[Widget] | None = None,
     buttons: list[Widget] | None = None,
-) -> Widget:
+) -> list[Widget]:
     close = parts.button("close", lambda: desk.select(None), icon="times", tooltip="Close")
     heading, gap = parts.html(escape(title), "flow-title"), parts.html("", "flow-gap")
-    return parts.box([heading, *(tabs or []), gap, *(buttons or []), close], "flow-row flow-top")
+    return [heading, *(tabs or []), gap, *(buttons or []), close]
 
 
 def _pages_of(parts: Parts, desk: Desk, target: Target) -> Pages:

@@ -57,7 +57,7 @@ def serving_line(url: str | None, by_trigger: Mapping[str, Counter[str]], *, is_
     state = ("cancelled", "Stopped serving") if is_over else ("running", "Serving")
     facts = ['<b class="flow-is-{}">{}</b>'.format(*state)]
     facts[0] += f" at <code>{escape(url)}</code>" if url and not is_over else ""
-    for trigger, counts in by_trigger.items():
+    for trigger, counts in sorted(by_trigger.items()):
         own = [f"{escape(trigger)}: {counted(counts.total(), 'run')}"]
         for status, ink in (("failed", "failed"), ("partial", "partial"), ("cut", "partial")):
             own += [f'<b class="flow-is-{ink}">{counts[status]:,} {status}</b>'] * bool(

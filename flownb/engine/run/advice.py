@@ -14,7 +14,7 @@ from flownb.expressions.errors import known_keys
 from flownb.graph.model import Graph, Step
 
 
-def advice_to_retry(failure: Failure, graph: Graph) -> str | None:
+def _about_a_limit(failure: Failure, graph: Graph) -> str | None:
     step = graph.steps.get(failure.step)
     if step is None or "retry" in step.binding.options:
         return None
@@ -28,7 +28,7 @@ def advice_to_retry(failure: Failure, graph: Graph) -> str | None:
 def advice_on(failure: Failure, graph: Graph, text: str) -> str | None:
     """*text* is the flow's, to point into."""
     error, message = failure.error, failure.input
-    if advice := advice_to_retry(failure, graph) or _about_none(failure, graph, text):
+    if advice := _about_a_limit(failure, graph) or _about_none(failure, graph, text):
         return advice
     feeders = [wire for wire in graph.wires if wire.target == failure.step]
     if feeders and all(
