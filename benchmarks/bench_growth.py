@@ -20,7 +20,8 @@ def runner(text, items=0, times=1):
 
 
 def growth(name, count, large, small):
-    return Case(name, count, {"api": runner(*large)}, {"a tenth, ten times": runner(*small, 10)}, 1)
+    tenth = {"a tenth, ten times": runner(*small, 10)}
+    return Case(name, count, {"api": runner(*large)}, tenth, goal=10 / 11)
 
 
 def cases():

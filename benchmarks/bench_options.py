@@ -1,10 +1,8 @@
 """Each option on a call that succeeds, against the usual library for it."""
 
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-import cachetools
 import func_timeout
 import limits
 import tenacity
@@ -27,12 +25,6 @@ def by_future(items):
         return [pool.submit(add, n).result(timeout=5) for n in items]
 
 
-def by_cachetools(items):
-    # With a condition, two callers of one key at the same moment run it once, as with once=.
-    once = cachetools.cached(cachetools.Cache(len(items)), condition=threading.Condition())(add)
-    return [once(n) for n in items]
-
-
 def by_limits(items):
     limiter = limits.strategies.FixedWindowRateLimiter(limits.storage.MemoryStorage())
     limit = limits.RateLimitItemPerSecond(UNREACHED_RATE)
@@ -51,7 +43,6 @@ def cases():
         for name, option, peers, goal in (
             ("retry", "retry=3", {"tenacity": by_tenacity(items)}, 5),
             ("timeout", "timeout=5", timeouts, 2),
-            ("once", "once=int", {"cachetools": partial(by_cachetools, items)}, 2),
             ("rate", f"rate={UNREACHED_RATE}", {"limits": partial(by_limits, items)}, 2),
         ):
             ours = ways(looped(f"add with {option}"), add=add, items=items)

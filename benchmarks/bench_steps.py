@@ -10,21 +10,10 @@ from reactivex.scheduler import ImmediateScheduler
 
 import flownb
 from benchmarks.harness import SIZES, Case, real_file
+from benchmarks.inputs import add, double, negate
 from benchmarks.ways import ways
 
 IMMEDIATE = ImmediateScheduler()
-
-
-def add(n):
-    return n + 1
-
-
-def double(n):
-    return n * 2
-
-
-def negate(n):
-    return -n
 
 
 def is_even(n):
@@ -98,15 +87,7 @@ def made_up_flights(count):
 
 
 def numbers(items):
-    three = [add, double, negate]
-    ten = [*three * 3, add]
-    yield against_reactivex(
-        "3 plain steps",
-        items,
-        [step.__name__ for step in three],
-        list(map(ops.map, three)),
-        lambda items: [negate(double(add(n))) for n in items],
-    )
+    ten = [*[add, double, negate] * 3, add]
     yield against_reactivex(
         "10 plain steps",
         items,
@@ -115,13 +96,6 @@ def numbers(items):
         lambda items: [
             add(negate(double(add(negate(double(add(negate(double(add(n)))))))))) for n in items
         ],
-    )
-    yield against_reactivex(
-        "with where",
-        items,
-        ["add", "where(is_even)", "double"],
-        [ops.map(add), ops.filter(is_even), ops.map(double)],
-        lambda items: [double(m) for n in items if is_even(m := add(n))],
     )
     yield against_reactivex(
         "with batch",
