@@ -5,6 +5,7 @@ Stored work is found by these digests, so they are part of each store's format.
 
 from __future__ import annotations
 
+import functools
 import marshal
 import pickle
 import re
@@ -14,7 +15,6 @@ from pathlib import PurePath
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
-import msgspec
 import xxhash
 
 IMMUTABLE = frozenset({str, int, float, bool, bytes, type(None), complex})
@@ -23,7 +23,6 @@ UNKNOWN = 0  # the fingerprint of a value that has none
 _PROTOCOL = 3  # the last one that writes a set by its class's name, which can be looked for
 _MARSHAL = 2  # later versions depend on how objects are shared
 
-_packed = msgspec.msgpack.Encoder().encode
 _may_have_bytes = re.compile(b"[\xc4-\xc6]").search  # MessagePack's marks for them
 
 
@@ -31,11 +30,18 @@ class Unreadable(TypeError):
     """A value's content cannot be read, as a connection's cannot."""
 
 
+@functools.cache
+def _packer() -> Callable[[Any], bytes]:
+    import msgspec
+
+    return msgspec.msgpack.Encoder().encode
+
+
 def plain_bytes(value: Any) -> bytes | None:
     """What Python's own numbers, strings and containers hold; None if anything else is in it."""
     try:
         # marshal goes round a cycle for ever, and takes an array or a bytearray for bytes.
-        if type(value) not in IMMUTABLE and _may_have_bytes(_packed(value)):
+        if type(value) not in IMMUTABLE and _may_have_bytes(_packer()(value)):
             return None
         return marshal.dumps(value, _MARSHAL)
     except (ValueError, TypeError, OverflowError, RecursionError):

@@ -1,12 +1,11 @@
 """Hides credentials in a copy of a value that is made for display."""
 
 import dataclasses
+import sys
 from collections import deque
 from collections.abc import Mapping
 from itertools import islice
 from typing import Any
-
-from pydantic import BaseModel
 
 from flownb.masking.looks import may_be_a_credential
 from flownb.masking.names import is_credential, is_surely_credential
@@ -136,7 +135,8 @@ def _holds_an_odd_text(value: Any, levels: int) -> bool:
 def _fields_of(value: Any) -> Mapping[Any, Any] | None:
     if isinstance(value, Mapping):
         return value
-    if isinstance(value, BaseModel):
+    model: Any = getattr(sys.modules.get("pydantic.main"), "BaseModel", ())  # slow to import
+    if isinstance(value, model):
         return dict(value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = dataclasses.fields(value)

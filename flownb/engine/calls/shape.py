@@ -10,9 +10,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import BaseModel
-
 from flownb.engine.calls.context import Context
+from flownb.engine.values.models import is_model
 
 
 @dataclass(frozen=True)
@@ -63,10 +62,6 @@ def element_of(schema: Any) -> Any:
         return inner[0]
     is_wrapped = typing.get_origin(schema) is typing.Annotated or len(inner) == 1
     return element_of(inner[0]) if is_wrapped else schema
-
-
-def is_model(value: Any) -> bool:
-    return isinstance(value, type) and issubclass(value, BaseModel)
 
 
 def _layers(function: Any) -> Iterable[Any]:

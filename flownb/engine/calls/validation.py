@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from types import NoneType, UnionType
 from typing import Any
 
-from pydantic import BaseModel, PydanticUserError, ValidationError
+from flownb.engine.values.models import is_model, is_validation_error
 
 MAX_PROBLEMS_SHOWN = 5
 
@@ -27,12 +27,12 @@ class Validator:
 
     @staticmethod
     def _checker(schema: Any) -> Callable[[Any], Any]:
-        if isinstance(schema, type) and issubclass(schema, BaseModel):
+        if is_model(schema):
             schema.model_rebuild(raise_errors=False)
             validate = schema.__pydantic_validator__.validate_python
             # pydantic would run an instance's "after" validators a second time.
             return lambda message: message if type(message) is schema else validate(message)
-        from pydantic import ConfigDict, TypeAdapter
+        from pydantic import ConfigDict, PydanticUserError, TypeAdapter
 
         if not callable(schema) and not hasattr(schema, "__args__"):
             raise TypeError(f"needs a type, not {schema!r}")
@@ -42,7 +42,7 @@ class Validator:
             adapter = TypeAdapter(schema, config=ConfigDict(arbitrary_types_allowed=True))
         validate = adapter.validator.validate_python
         element = typing.get_args(schema)[:1] if typing.get_origin(schema) is list else ()
-        if element and isinstance(element[0], type) and issubclass(element[0], BaseModel):
+        if element and is_model(element[0]):
             valid = set(element)
             return lambda message: (
                 message
@@ -58,7 +58,7 @@ def _names_that_allow_none(schema: Any) -> Iterator[str]:
         yield from _names_that_allow_none(inner)
     if not isinstance(schema, type):
         return
-    if issubclass(schema, BaseModel):
+    if is_model(schema):
         for name, field in schema.model_fields.items():
             if _allows_none(field.annotation):
                 alias = field.validation_alias
@@ -89,7 +89,7 @@ def _with_none_for_nan(check: Callable[[Any], Any], names: tuple[str, ...]) -> C
 
 def describe(error: BaseException) -> str:
     """The error's message; for invalid input, each field with its reason, on one line."""
-    if not isinstance(error, ValidationError):
+    if not is_validation_error(error):
         try:
             return str(error).encode(errors="backslashreplace").decode()
         except Exception:

@@ -10,12 +10,13 @@ from types import AsyncGeneratorType, CoroutineType
 from typing import Any
 
 from flownb.engine.calls.context import Call, Context
-from flownb.engine.calls.shape import Shape, is_model
+from flownb.engine.calls.shape import Shape
 from flownb.engine.calls.signals import DROP, NOTHING, Emit
 from flownb.engine.concurrency.fibers import in_fiber
 from flownb.engine.concurrency.waiting import Cancelled
 from flownb.engine.concurrency.workers import Workers
 from flownb.engine.record.failure import Failed
+from flownb.engine.values.models import is_model
 from flownb.engine.values.reuse import Distinct
 from flownb.identity.values import IMMUTABLE
 

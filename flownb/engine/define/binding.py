@@ -6,17 +6,19 @@ import inspect
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from pydantic import BaseModel, ValidationError
-
-from flownb.engine.calls.shape import Shape, element_of, is_model, shape_of
+from flownb.engine.calls.shape import Shape, element_of, shape_of
 from flownb.engine.define.component import Component, Structural, Transform, summary_of
 from flownb.engine.define.declare import Declaration, declaration_of
 from flownb.engine.options.rate import Pace
 from flownb.engine.options.table import ArgumentError, check_options
+from flownb.engine.values.models import is_model
 from flownb.errors import suggest
 from flownb.graph.model import CONTROL_PORT, SETTINGS_PORT, Port, Role
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel, ValidationError
 
 ERROR_PORT = Port.output("error", side="bottom")
 SYSTEM_PORTS = (
@@ -182,6 +184,8 @@ class ComponentBinding(Binding):
         kwargs: Mapping[str, Any],
         options: Mapping[str, Any],
     ) -> None:
+        from pydantic import ValidationError
+
         self.role = kind.role
         self.description = kind.description
         self.options = check_options(options)

@@ -6,25 +6,36 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
-
-from pydantic import BaseModel, ConfigDict
-from pydantic.alias_generators import to_snake
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from flownb.engine.calls.context import Context
 from flownb.engine.calls.readers import Reader
 from flownb.engine.record.loops import LoopRecord
 from flownb.graph.model import Port, Role
 
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
 
 def summary_of(doc: str | None) -> str:
     return " ".join(inspect.cleandoc(doc or "").partition("\n\n")[0].split())
 
 
-class BuiltInSettings(BaseModel):
-    """Settings whose validator is built on first use, which keeps the import quick."""
+def _snake_case(name: str) -> str:
+    if name.isascii() and name.isalpha() and name.istitle():  # as the bases below are
+        return name.lower()
+    from pydantic.alias_generators import to_snake
 
-    model_config = ConfigDict(defer_build=True, extra="forbid", arbitrary_types_allowed=True)
+    return to_snake(name)
+
+
+class _NoSettings:
+    """Stands for the model of a component that has none, which is imported on first use."""
+
+    def __get__(self, *_: object) -> type[BaseModel]:
+        from flownb.engine.define.settings import BuiltInSettings
+
+        return BuiltInSettings
 
 
 @dataclass(frozen=True)
@@ -48,7 +59,7 @@ class Component:
     name: ClassVar[str]  # default: the class's name in snake case
     description: ClassVar[str]  # default: the docstring's first paragraph
     tags: ClassVar[Sequence[str]] = ()
-    Settings: ClassVar[type[BaseModel]] = BuiltInSettings
+    Settings: ClassVar[type[BaseModel]] = cast(Any, _NoSettings())
 
     role: ClassVar[Role] = "step"
     lazy_arguments: ClassVar[tuple[str, ...]] = ()  # these arrive as Lazy, unless they are literals
@@ -60,7 +71,7 @@ class Component:
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
-            cls.name = to_snake(cls.__name__)
+            cls.name = _snake_case(cls.__name__)
         if "description" not in vars(cls):
             cls.description = summary_of(cls.__doc__)
 

@@ -6,13 +6,12 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from typing import Any
 
-from pydantic import BaseModel
-
 from flownb.engine.calls.answers import answer_in
 from flownb.engine.calls.context import Call, Context
 from flownb.engine.calls.signals import DROP, NOTHING, Emit, OutOfTries
 from flownb.engine.calls.validation import describe
 from flownb.engine.options.retry import Retry
+from flownb.engine.values.models import is_model_instance
 from flownb.engine.values.tables import cells_of, is_column, names_of, rows_of, snapshot_of_table
 from flownb.errors import counted
 
@@ -50,8 +49,10 @@ def _as_list(reply: Any, step: str) -> list[Any]:
         return rows_of(table, names_of(table))
     if is_column(reply):
         return cells_of(reply)
-    if isinstance(reply, str | bytes | Mapping | Set | BaseModel) or not isinstance(
-        reply, Iterable
+    if (
+        isinstance(reply, str | bytes | Mapping | Set)
+        or is_model_instance(reply)
+        or not isinstance(reply, Iterable)
     ):
         came = "None" if reply is None else f"a {type(reply).__name__}"
         raise TypeError(f"{step} has batch=, so it must give a list of results, not {came}")

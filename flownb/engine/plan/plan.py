@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flownb.engine.concurrency.stack import StackRoom
 from flownb.engine.define.arguments import has_changing_arguments
@@ -11,8 +11,10 @@ from flownb.engine.plan.messages import only_adds_fields
 from flownb.engine.plan.wiring import Mode, Wiring
 from flownb.engine.run.item import ItemRun, Send, leave
 from flownb.engine.run.loop import Loop
-from flownb.engine.run.writing import WritingStep
 from flownb.graph.model import Graph, Step
+
+if TYPE_CHECKING:
+    from flownb.engine.run.writing import WritingStep
 
 QUICK_SECONDS = 100e-6  # a watched step that takes less is left to run fused
 QUICK_TRIP_SECONDS = 2e-3  # the same, with the way to a process and back

@@ -5,9 +5,7 @@ from __future__ import annotations
 import functools
 import typing
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
-
-from pydantic import BaseModel
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flownb.engine.calls.context import Call, Context
 from flownb.engine.calls.signals import NOTHING
@@ -31,9 +29,12 @@ from flownb.engine.run.loop import Loop
 from flownb.engine.run.sieving import SievingStep
 from flownb.engine.run.state import InPort
 from flownb.engine.run.step import WiredStep
-from flownb.engine.run.writing import WritingStep
 from flownb.engine.sources.base import Reading
+from flownb.engine.values.models import is_model_instance
 from flownb.graph.model import CONTROL_PORT, Graph, Step, Wire
+
+if TYPE_CHECKING:
+    from flownb.engine.run.writing import WritingStep
 
 
 class Mode(NamedTuple):
@@ -172,7 +173,7 @@ class Wiring:
                 raise LookupError(f"{name} is not a component, so it has no {port} port")
             if port == CONTROL_PORT:
                 binding.component.on_control(ctx, message)
-            elif isinstance(message, Mapping | BaseModel):
+            elif isinstance(message, Mapping) or is_model_instance(message):
                 binding.configure(message)
             else:
                 raise TypeError(f"settings are a dict, not a {type(message).__name__}")
@@ -197,6 +198,8 @@ class Wiring:
             self.sieves[name] = SievingStep(wired, component, graph.scopes[name], is_alone=is_alone)
             receive = self.sieves[name].receive
         elif isinstance(component, Writer):
+            from flownb.engine.run.writing import WritingStep
+
             self.writers[name] = WritingStep(wired, component, spreads=_gets_lists(graph, step))
             receive = self.writers[name].receive
         elif step.role == "fork":

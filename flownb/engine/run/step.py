@@ -7,8 +7,6 @@ from time import perf_counter
 from types import CoroutineType, FrameType
 from typing import Any, NamedTuple
 
-from pydantic import ValidationError
-
 from flownb.engine.calls.context import Call, Context
 from flownb.engine.calls.counting import COUNTED, Counted
 from flownb.engine.calls.signals import (
@@ -27,6 +25,7 @@ from flownb.engine.record.failure import Failed, Failure, without_engine_frames
 from flownb.engine.run.item import ItemRun, LoopRun, Send
 from flownb.engine.run.stopping import after_error
 from flownb.engine.values.copies import private_copy
+from flownb.engine.values.models import is_validation_error
 from flownb.expressions import ExpressionError
 from flownb.graph.model import CONTROL_PORT, Step
 from flownb.identity.values import IMMUTABLE
@@ -178,7 +177,9 @@ class WiredStep:
         error.__traceback__ = without_engine_frames(error.__traceback__)
         if not is_shared:
             after_error(self.name, self.number, error, loop)
-        if isinstance(error, ValidationError | ExpressionError) and not _has_users_frames(error):
+        if (
+            is_validation_error(error) or isinstance(error, ExpressionError)
+        ) and not _has_users_frames(error):
             run.tally.not_called[self.number] += 1
         run.tally.failed[self.number] += 1
         run.tally.finished[self.number] += 1

@@ -10,12 +10,11 @@ from collections.abc import AsyncIterable, Iterable, Iterator, Mapping, MappingV
 from os import PathLike
 from typing import Any
 
-from pydantic import BaseModel
-
 from flownb.engine.sources.base import Reading, Source
 from flownb.engine.sources.files import FileSource
 from flownb.engine.sources.memory import MemorySource, TableSource
 from flownb.engine.sources.stream import StreamSource
+from flownb.engine.values.models import is_model_instance
 from flownb.engine.values.tables import (
     cells_of,
     is_column,
@@ -57,7 +56,11 @@ def source_of(value: Any, reading: Reading, *, was_made_earlier: bool) -> Source
             return MemorySource(value, sorted(value), reading)
     if isinstance(value, list | tuple | Set | MappingView) or kind.__name__ == "ndarray":
         return MemorySource(value, list(value), reading)
-    if isinstance(value, str | bytes | bytearray | BaseModel) or not _is_iterable(value):
+    if (
+        isinstance(value, str | bytes | bytearray)
+        or is_model_instance(value)
+        or not _is_iterable(value)
+    ):
         raise TypeError(f"a loop needs items, but it got {_what_came(value, reading.text)}")
     asynchronous = isinstance(value, AsyncIterable) and not isinstance(value, Iterable)
     iterate = functools.partial(aiter if asynchronous else iter, value)

@@ -7,8 +7,7 @@ import dataclasses
 from itertools import islice
 from typing import Any
 
-from pydantic import BaseModel
-
+from flownb.engine.values.models import is_model_instance
 from flownb.engine.values.tables import first_rows, library_of
 from flownb.identity.values import IMMUTABLE
 
@@ -40,7 +39,7 @@ class _Glimpser:
             return value
         if isinstance(value, dict | list | set | tuple) and not hasattr(value, "_fields"):
             return self._container(value, levels - 1)
-        if isinstance(value, BaseModel) or dataclasses.is_dataclass(type(value)):
+        if is_model_instance(value) or dataclasses.is_dataclass(type(value)):
             twin = copy.copy(value)
             for name, field in list(getattr(twin, "__dict__", {}).items()) if levels > 0 else ():
                 vars(twin)[name] = self.of(field, levels - 1)

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from itertools import repeat
 from typing import Any
 
-from pydantic import BaseModel
+from flownb.engine.values.models import is_model_instance
 
 ITEM_COLUMN = "item"  # of the items that have no fields
 STATUS_COLUMNS = ("flow_status", "flow_error")
@@ -135,7 +135,7 @@ def fields_in(message: Any) -> Mapping[Any, Any] | None:
     """Those of a dict, a model, a dataclass, a named tuple or a Series. None if it has none."""
     if isinstance(message, dict | Mapping):
         return message
-    if isinstance(message, BaseModel):
+    if is_model_instance(message):
         return dict(message) if message.model_extra else vars(message)
     if dataclasses.is_dataclass(message) and not isinstance(message, type):
         return {field.name: getattr(message, field.name) for field in dataclasses.fields(message)}
