@@ -38,6 +38,12 @@ def new_widget(kind: type[Any], **traits: Any) -> Any:
     return widget
 
 
+def view_of(widget: Any) -> dict[str, Any]:
+    """What an output holds to show *widget*. ipywidgets 7 has no method that gives it."""
+    view = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
+    return {"application/vnd.jupyter.widget-view+json": view}
+
+
 def new_canvas(**traits: Any) -> Canvas:
     return new_widget(Canvas, _canvas_manager=_CanvasManager(), **traits)
 

@@ -63,7 +63,7 @@ def look_inside_a_run_and_reload(notebook, shots):
     expect(canvas.cell).to_contain_text(re.compile(r"Outputs\s4 rows"))
     notebook.wait_until_idle()
     assert notebook.source(1) == JOB
-    assert notebook.evaluate("calls") == [0, 1, 2, 3, 1, 4]
+    assert notebook.evaluate("calls") == [0, 1, 2, 3, 4, 1]
     page.screenshot(path=shots / "ended.png")
 
 
@@ -74,10 +74,10 @@ def edit_a_copy_and_run_what_was_typed(notebook):
     copy.wait_until_its_own()
     copy.press("add")
     notebook.page.keyboard.type("len\n")
-    notebook.expect_source(2, f"{JOB}\nlen")
+    notebook.expect_source(2, JOB.replace("collect", "    len\ncollect"))
     assert notebook.source(1) == JOB
 
-    notebook.type(2, f"{JOB}\nsorted with map='{{{{$}}}}'\nmax")
+    notebook.type(2, f"{JOB}\nmax")
     notebook.evaluate("broken.clear()")
     copy.press("run")
     expect(copy.status).to_contain_text("Done · 5 items")

@@ -8,7 +8,7 @@ import time
 import weakref
 from collections.abc import Callable, Mapping
 from functools import partial
-from html import escape
+from html import escape, unescape
 from importlib.resources import files
 from typing import Any
 
@@ -54,7 +54,7 @@ class FlowCanvas:
         self._pressed, self._pressed_at = "", 0.0
         self._pace: tuple[RunLike, Pace] | None = None
         self._open_panel: Panel | None = None
-        self._refused: set[str] = set()  # the fields of its form
+        self._refused: dict[str, str] = {}  # the fields of its form, and why
 
         self._parts = parts = Parts()
         self.board = board = Board(parts, flow.graph, page, self._clicked, self._wired)
@@ -226,7 +226,9 @@ class FlowCanvas:
             self._open_panel.renamed(self.selected)
 
     def note_refusal(self, field: str, is_refused: bool) -> None:
-        (self._refused.add if is_refused else self._refused.discard)(field)
+        self._refused.pop(field, None)
+        if is_refused:
+            self._refused[field] = unescape(self._problem.value)
 
     @property
     def _is_kernel_busy(self) -> bool:
@@ -324,7 +326,8 @@ class FlowCanvas:
         now = time.monotonic()
         repeats = action == self._pressed and now - self._pressed_at < QUEUED_PRESS_SECONDS
         if self._refused:
-            self.say(f"Not run: mend or clear {listed(sorted(self._refused))} first.")
+            first = f"Not run: mend or clear {listed(sorted(self._refused))} first."
+            self.say("\n".join([first, *self._refused.values()]))
         elif not repeats and self._activity in ("idle", "serving"):
             self._pressed, self._pressed_at = action, now
             start()

@@ -27,6 +27,8 @@ class Parts:
         return widget
 
     def make(self, kind: type[Widget], classes: str = "", **traits: Any) -> Widget:
+        if tip := traits.pop("tooltip", None):  # in ipywidgets 7, only buttons have that name
+            traits["tooltip" if hasattr(kind, "tooltip") else "description_tooltip"] = tip
         if hasattr(kind, "style"):
             style = kind.style.klass
             if style not in self._styles:

@@ -45,7 +45,7 @@ class Toolbar:
         show(buttons["stop"], busy)
         set_class(buttons["stop"], "flow-interrupts", activity == "running" and can_interrupt)
         unreachable = activity == "running" and not can_interrupt
-        buttons["stop"].tooltip = "Interrupt the kernel to stop" if unreachable else None
+        buttons["stop"].tooltip = "Interrupt the kernel to stop" if unreachable else ""
         disabled = {
             "run": not flow.graph.steps,
             "stop": unreachable,
