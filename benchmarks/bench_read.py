@@ -1,51 +1,44 @@
 """Records read from files, through a flow, beside the loops that people write by hand."""
 
 import csv
-import json
-import random
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any
 
-import ijson
 import openpyxl
 import pandas as pd
 import python_calamine
 
 import flownb
 from benchmarks.harness import Case, real_file
+from benchmarks.records import CSV_SHAPES, JSON_SHAPES, LAYOUTS, made_up, save_csv, save_json, small
 from benchmarks.ways import ways
 
+MEGABYTE = 10**6
+SIZE = 8 * MEGABYTE
 
-def small(random: random.Random, index: int) -> dict[str, Any]:
-    return {
-        "id": index,
-        "name": f"customer {random.randrange(10**6)}",
-        "city": random.choice(["Oslo", "Lima", "Zürich", "Washington, D.C."]),
-        "amount": round(random.uniform(0, 5000), 2),
-        "zip": f"{random.randrange(10**5):05}",
-    }
-
-
-def large(random: random.Random, index: int) -> dict[str, Any]:
-    return {
-        "id": index,
-        "text": 'She said "yes", [twice].\n' + "Some words of a long review. " * 60,
-        "orders": [small(random, number) for number in range(100)],
-    }
-
-
-def deep(random: random.Random, index: int) -> dict[str, Any]:
-    record: dict[str, Any] = {"id": index}
-    for level in range(30):
-        record = {"id": level, "score": random.randrange(100), "children": [record]}
-    return record
-
-
-def made_up(make: Callable[[random.Random, int], Any], count: int) -> Iterator[Any]:
-    seeded = random.Random(1)
-    return (make(seeded, index) for index in range(count))
+# Each peer's module, its records and the goal. They are source, so that a script can hold them too.
+PEERS = {
+    ".json": ("ijson", "ijson.items(open(path, 'rb'), prefix, use_float=True)", 2),
+    ".jsonl": ("json", "map(json.loads, open(path, encoding='utf-8'))", 2),
+    ".csv": ("csv", "csv.DictReader(open(path, encoding='utf-8', newline=''))", 1),
+}
+GIVEN = """\
+path, at, prefix = {path!r}, {at!r}, {prefix!r}
+def touch(record): return None
+"""
+BY_HAND = """\
+import {module}
+def count():
+    records = 0
+    for record in {records}:
+        touch(record)
+        records += 1
+    return records
+"""
+FLOW = "each(read(path, at=at)):\n    touch"
 
 
 def touch(record: Any) -> None:
@@ -60,37 +53,43 @@ def count_by_loop(records: Iterable[Any]) -> int:
     return count
 
 
-def case(name: str, path: Path, peer: str, goal: float, at: str | None = None) -> Case:
-    ours = ways("each(read(path, at=at)):\n    touch", path=path, at=at, touch=touch)
+def given(path: Path, at: str | None = None) -> str:
+    return GIVEN.format(path=str(path), at=at, prefix=f"{at}.item" if at else "item")
 
-    def with_ijson() -> int:
-        with path.open("rb") as file:
-            return count_by_loop(ijson.items(file, f"{at}.item" if at else "item", use_float=True))
 
-    def with_loads() -> int:
-        with path.open(encoding="utf-8") as file:
-            return count_by_loop(json.loads(line) for line in file)
+def by_hand(path: Path, at: str | None = None) -> str:
+    module, records, _ = PEERS[path.suffix]
+    return given(path, at) + BY_HAND.format(module=module, records=records)
 
-    def with_dict_reader() -> int:
-        with path.open(encoding="utf-8", newline="") as file:
-            return count_by_loop(csv.DictReader(file))
 
-    work = {"ijson": with_ijson, "json.loads": with_loads, "DictReader": with_dict_reader}[peer]
+def case(name: str, shape: str, path: Path, at: str | None = None) -> Case:
+    module, _, goal = PEERS[path.suffix]
+    peer: dict[str, Any] = {}
+    exec(by_hand(path, at), peer)
+    ours = ways(FLOW, path=path, at=at, touch=touch)
     return Case(
         name,
-        work(),
+        peer["count"](),
         ours={way: lambda done=done: done()["ok"] for way, done in ours.items()},
-        peers={peer: work},
+        peers={module: peer["count"]},
         goal=goal,
         context={"read alone": lambda: count_by_loop(flownb.read(path, at=at))},
+        shape=shape,
     )
 
 
-def save_csv(path: Path, records: Iterable[Any]) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, list(small(random.Random(), 0)))
-        writer.writeheader()
-        writer.writerows(records)
+def drawn_files(folder: str, size: int) -> Iterator[tuple[str, str, Path]]:
+    array, lines, table = (Path(folder, f"in.{suffix}") for suffix in ("json", "jsonl", "csv"))
+    for name, path, layouts in (
+        ("JSON array in", array, LAYOUTS),
+        ("JSON Lines in", lines, ("compact", "spaced")),
+    ):
+        for make, layout in product(JSON_SHAPES, layouts):
+            save_json(path, make, size, layout)
+            yield name, f"{make.__name__}, {layout}", path
+    for make in CSV_SHAPES:
+        save_csv(table, make, size)
+        yield "CSV in", make.__name__, table
 
 
 def counted_by_flow(path: Path, **options: Any) -> dict[str, Callable[[], int]]:
@@ -100,8 +99,9 @@ def counted_by_flow(path: Path, **options: Any) -> dict[str, Callable[[], int]]:
 
 def folder_case(folder: Path, files: int, each: int) -> Case:
     folder.mkdir()
+    table = pd.DataFrame(made_up(small, each))
     for number in range(files):
-        save_csv(folder / f"{number:04}.csv", made_up(small, each))
+        table.to_csv(folder / f"{number:04}.csv", index=False)
 
     def rows() -> Iterator[Any]:
         for path in sorted(folder.glob("*.csv")):
@@ -151,24 +151,14 @@ def workbook_case(path: Path, count: int) -> Case:
 
 def cases() -> Iterator[Case]:
     with tempfile.TemporaryDirectory() as folder:
-        array, lines, table = (Path(folder, f"in.{suffix}") for suffix in ("json", "jsonl", "csv"))
-        sizes = [(small, 10), (small, 10_000), (small, 1_000_000), (large, 1000), (deep, 5000)]
-        for make, count in sizes:
-            texts = [json.dumps(record, ensure_ascii=False) for record in made_up(make, count)]
-            array.write_text(f"[{', '.join(texts)}]", encoding="utf-8")
-            lines.write_text("\n".join(texts) + "\n", encoding="utf-8")
-            del texts
-            yield case(f"JSON array in, {make.__name__} records", array, "ijson", 2)
-            yield case(f"JSON Lines in, {make.__name__} records", lines, "json.loads", 2)
-            if make is small:
-                save_csv(table, made_up(small, count))
-                yield case("CSV in", table, "DictReader", 1)
+        for name, shape, path in drawn_files(folder, SIZE):
+            yield case(name, shape, path)
         yield folder_case(Path(folder, "few"), 20, 5000)
         yield folder_case(Path(folder, "many"), 1000, 20)
         yield workbook_case(Path(folder, "in.xlsx"), 20_000)
     if flights := real_file("flights-20k.json"):
-        yield case("JSON array in, flights", flights, "ijson", 2)
+        yield case("a real JSON array in", "flights", flights)
     if quakes := real_file("earthquakes.json"):
-        yield case("JSON array in, earthquakes", quakes, "ijson", 2, "features")
+        yield case("a real JSON array in", "earthquakes", quakes, "features")
     if airports := real_file("airports.csv"):
-        yield case("CSV in, airports", airports, "DictReader", 1)
+        yield case("a real CSV in", "airports", airports)
