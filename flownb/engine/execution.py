@@ -169,6 +169,8 @@ class Execution:
                 return
             stopped = stop.requested and not self._is_complete
             stop.abandon()
+            for loop in list(run.running):  # left behind in a call, so it cannot say so itself
+                loop.record.seconds += perf_counter() - (loop.started or perf_counter())
             stop.listeners.clear()
             run.tools.on_halt, record.halt = None, run.tools.halted
             record.still_running = run.tools.workers.close()

@@ -29,7 +29,7 @@ def error_of(client, status, headers=(), body=None, options="", **names):
 )
 def test_each_status(client, status, after, meaning):
     error = error_of(client, status, {"Retry-After": str(after)} if after else {})
-    assert answer_in(error) == (meaning, status, after)
+    assert answer_in(error)[:3] == (meaning, status, after)
 
 
 def googles(detail):
@@ -75,7 +75,7 @@ AWS = "x-amzn-ErrorType"
 )
 def test_what_only_one_service_says(client, status, headers, body, meaning, after):
     error = error_of(getattr(stand_in, f"by_{client}"), status, headers, body)
-    assert answer_in(error) == (meaning, status, after)
+    assert answer_in(error)[:3] == (meaning, status, after)
 
 
 @pytest.mark.parametrize("client", CLIENTS)

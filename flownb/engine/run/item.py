@@ -41,6 +41,7 @@ class LoopRun:
     bundles: Any = None  # of its calls in processes, if it has such steps
     crossings: Any = None  # of the messages that have come out of the loops inside it
     is_unbundled = False  # its service has said to slow down
+    started: float | None = None
     max_errors: int | None = None
     budget: Mapping[str, float] | None = None
     replayed: Container[int] = ()  # with a budget, the items that a journal has finished
