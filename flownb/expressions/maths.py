@@ -3,8 +3,7 @@
 import math
 from collections.abc import Callable
 from decimal import ROUND_HALF_UP, Context, Decimal
-from functools import cache, partial
-from threading import Lock
+from functools import partial
 from typing import Any
 
 from . import limits
@@ -12,26 +11,11 @@ from .errors import Fault
 from .operators import power
 from .values import check_bits
 
-_precise_lock = Lock()
 
+def _special(name: str, *arguments: float) -> Any:
+    from . import special
 
-@cache
-def _precise_context() -> Any:
-    import mpmath
-
-    context = mpmath.MPContext()  # our own, as the notebook may set the shared one's precision
-    context.dps = 20
-    return context
-
-
-def _special(name: str, *arguments: float) -> float:
-    if not all(map(math.isfinite, arguments)):
-        raise ValueError
-    with _precise_lock:  # mpmath changes its context while it works
-        result = complex(getattr(_precise_context(), name)(*map(float, arguments)))
-    if result.imag or not math.isfinite(result.real):
-        raise ValueError
-    return result.real
+    return getattr(special, name)(*arguments)
 
 
 def _erfcinv(number: float) -> float:
@@ -96,9 +80,9 @@ _UNCHECKED: dict[str, Callable[[Any], Any]] = {
     "logb": _logb,
     "erfinv": partial(_special, "erfinv"),
     "erfcinv": _erfcinv,
-    "j0": partial(_special, "besselj", 0),
-    "j1": partial(_special, "besselj", 1),
-    "y0": partial(_special, "bessely", 0),
-    "y1": partial(_special, "bessely", 1),
+    "j0": partial(_special, "bessel_j", 0),
+    "j1": partial(_special, "bessel_j", 1),
+    "y0": partial(_special, "bessel_y", 0),
+    "y1": partial(_special, "bessel_y", 1),
 }
 OF_ONE_NUMBER = {name: _within_domain(name, function) for name, function in _UNCHECKED.items()}

@@ -119,7 +119,7 @@ def test_the_parser_loads_only_for_an_expression():
     script = (
         "import sys; from flownb.expressions import *; has_expression('{{$}}');"
         "compile_template({'a': 'b'}); assert 'lark' not in sys.modules;"
-        "compile_template('{{$}}'); assert not {'re2', 'mpmath', 'numpy'} & set(sys.modules)"
+        "compile_template('{{$}}'); assert not {'re2', 'statistics', 'numpy'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
 
