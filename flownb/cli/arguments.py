@@ -3,15 +3,23 @@
 from __future__ import annotations
 
 import argparse
+import json
+import keyword
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 _STATUSES = (
     "exit status: 0 ok, 1 failed, 2 bad usage or a mistake in the flow, 3 partial, "
     "130 or 143 stopped by SIGINT or SIGTERM"
 )
+
+
+class Parameter(NamedTuple):
+    name: str
+    value: Any
+    text: str  # as it was typed
 
 
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -29,6 +37,15 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     run.epilog = _STATUSES
     _add_file(run, with_name=True)
     run.add_argument("--input", metavar="JSON", help="the first message; - reads standard input")
+    run.add_argument(
+        "--set",
+        metavar="NAME=JSON",
+        type=_parameter,
+        action="append",
+        default=[],
+        dest="parameters",
+        help="set a variable after the notebook's cell tagged parameters; may be repeated",
+    )
     run.add_argument("--limit", metavar="N", type=_count, help="a trial on the first N items")
     run.add_argument("--durable", action="store_true", help="journal the run, so it can resume")
     run.add_argument("--resume", action="store_true", help="go on with the last durable run")
@@ -95,6 +112,20 @@ def _file(text: str) -> Path:
     if not Path(text).is_file():
         raise argparse.ArgumentTypeError(f"there is no file {text}")
     return Path(text).absolute()
+
+
+def _parameter(text: str) -> Parameter:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError("needs NAME=JSON, such as rows=100")
+    if not name.isidentifier() or keyword.iskeyword(name):
+        raise argparse.ArgumentTypeError(f"{name!r} cannot be the name of a variable")
+    try:
+        return Parameter(name, json.loads(value), text)
+    except (ValueError, RecursionError) as error:
+        examples = f"""{name}=3, {name}=true or, for text, {name}='"text"'"""
+        message = f"the value of {name} is not JSON ({error}). Write, for example, {examples}"
+        raise argparse.ArgumentTypeError(message) from None
 
 
 def _count(text: str) -> int:

@@ -14,6 +14,7 @@ from typing import Any
 from flownb.cli.console import Console, Exit, Refusal
 from flownb.cli.holding import HeldBack, Holding
 from flownb.errors import DefinitionError, suggest
+from flownb.extras import advice_on_import
 from flownb.flow import UNNAMED, Flow
 from flownb.text.cell import Cell
 
@@ -90,7 +91,8 @@ class File:
         if isinstance(error, DefinitionError):
             return Refusal(f"{place}: {error}{self.holding.explain(error)}")
         self.console.show_traceback(error)
-        return Refusal(f"{place} raised {type(error).__name__}: {error}", Exit.FAILED)
+        lines = (f"{place} raised {type(error).__name__}: {error}", advice_on_import(error))
+        return Refusal("\n".join(filter(None, lines)), Exit.FAILED)
 
 
 class Script(File):

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +17,14 @@ from traitlets.config import Config
 from flownb.cli.console import Console, Refusal
 from flownb.cli.files import File, Found
 from flownb.cli.holding import HeldBack
-from flownb.errors import DefinitionError
+from flownb.errors import DefinitionError, suggest
 from flownb.flow import Flow
 from flownb.text.cell import parse_cell
 
 # The tags that nbconvert and nbval go by.
 _MAY_RAISE = frozenset({"raises-exception", "nbval-raises-exception"})
 _SKIPPED = frozenset({"skip-execution"})
+_PARAMETERS, _INJECTED = "parameters", "injected-parameters"  # papermill's
 _MAGICS_LEFT_OUT = frozenset({"flow", "gui", "matplotlib"})  # they run a flow, or need a screen
 _FLOW_HEADER = re.compile(r"\s*(?:%%(?:time|capture)\b.*\s+)*%%flow(?!\S)[ \t]*(\w*)")
 
@@ -51,6 +53,11 @@ class _Document(msgspec.Struct):
     cells: list[_Cell]
 
 
+def _first_tagged(cells: list[_Cell], tag: str) -> int:
+    """That cell's number, or 0."""
+    return next((number for number, cell in enumerate(cells, 1) if tag in cell.metadata.tags), 0)
+
+
 class _NoDisplay(DisplayPublisher):
     def publish(self, *_: Any, **__: Any) -> None:
         pass
@@ -74,7 +81,7 @@ class _Shell(InteractiveShell):
 class Notebook(File):
     """It runs in its own folder, as it does in Jupyter."""
 
-    def __init__(self, path: Path, console: Console) -> None:
+    def __init__(self, path: Path, console: Console, parameters: Mapping[str, Any]) -> None:
         try:
             cells = msgspec.json.decode(path.read_text("utf-8-sig"), type=_Document).cells
         except (msgspec.DecodeError, ValueError, OSError) as error:
@@ -84,6 +91,9 @@ class Notebook(File):
             for number, cell in enumerate(cells, 1)
             if cell.cell_type == "code" and not cell.metadata.tags & _SKIPPED
         }
+        self._unset = dict(parameters)
+        # They go after this cell. papermill's own earlier values are overridden too.
+        self._parameters_cell = max(_first_tagged(cells, tag) for tag in (_PARAMETERS, _INJECTED))
         if home := os.environ.get("FLOWNB_HOME"):
             os.environ["FLOWNB_HOME"] = str(Path(home).expanduser().absolute())
         os.chdir(path.parent)
@@ -115,6 +125,7 @@ class Notebook(File):
         if not homes or (is_named_in_code and name not in homes):
             return self._flow_made_by_code(name, list(homes))
         name = self.choose(name, list(homes))
+        self._refuse_late_parameters(homes[name])
         for number in self._cells:
             if number < homes[name]:
                 self._run_cell(number)
@@ -129,14 +140,40 @@ class Notebook(File):
         for number in self._cells:
             self._run_cell(number)
             if isinstance(self.names.get(name or ""), Flow):
+                self._refuse_late_parameters(number)
                 break
+        self._set_parameters()
         return self.variable(name, in_cells)
+
+    def _refuse_late_parameters(self, flow_cell: int) -> None:
+        if self._unset and self._parameters_cell >= flow_cell:
+            raise Refusal(
+                f"--set would come too late: the flow is in cell {flow_cell}, and the parameters "
+                f"in cell {self._parameters_cell}. Move them above the flow."
+            )
+
+    def _set_parameters(self, before_cell: float = math.inf) -> None:
+        if not self._unset or before_cell <= self._parameters_cell:
+            return
+        if self._parameters_cell:
+            known = [name for name in self.names if name not in self._shell.user_ns_hidden]
+            for name in (name for name in self._unset if name not in self.names):
+                hint = suggest(name, known)
+                self.console.say(f"--set {name}: the notebook has no such parameter.{hint}")
+        else:
+            self.console.say(
+                f"No cell of {self.path.name} is tagged {_PARAMETERS}, so --set comes before the "
+                "first, and a cell that assigns the same name overrides it."
+            )
+        self.names.update(self._unset)
+        self._unset.clear()
 
     def _run_cell(self, number: int) -> Found | Refusal | None:
         """A flow's cell only defines it. Raises Refusal if a cell of code fails."""
         cell = self._cells[number]
         if cell.flow_name is not None:
             return self._define(number)
+        self._set_parameters(before_cell=number)
         self.holding.place = f"cell {number}"
         with self.holding.flows_held():
             result = self._shell.run_cell(cell.text, store_history=False)
@@ -148,6 +185,7 @@ class Notebook(File):
         return None
 
     def _define(self, number: int) -> Found | Refusal:
+        self._set_parameters(before_cell=number)
         source = self._cells[number]
         try:
             cell = parse_cell(source.text)

@@ -71,10 +71,11 @@ def _report_failed_items(
 
 
 def way_on(ended: Run, found: Found, arguments: Namespace, console: Console) -> str:
+    words = [found.name, *(f"--set={each.text}" for each in arguments.parameters)]
     if ended.record.is_durable:
-        line = console.command("run", arguments.file, found.name, "--resume", "--run-id", ended.id)
+        line = console.command("run", arguments.file, *words, "--resume", "--run-id", ended.id)
         return f"What has finished is stored. To go on: {line}"
-    words = [] if arguments.input is None else [f"--input={arguments.input}"]
+    words += [] if arguments.input is None else [f"--input={arguments.input}"]
     words += [] if arguments.limit is None else ["--limit", str(arguments.limit)]
-    line = console.command("run", arguments.file, found.name, *words, "--durable")
+    line = console.command("run", arguments.file, *words, "--durable")
     return f"This run was not durable, so it cannot resume. To start one that can: {line}"

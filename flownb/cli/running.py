@@ -20,7 +20,8 @@ _EXITS = {"ok": Exit.OK, "partial": Exit.PARTIAL}
 
 def run(arguments: Namespace, console: Console) -> int:
     given = _given_input(arguments.input)
-    file = open_file(arguments.file, console)
+    parameters = {each.name: each.value for each in arguments.parameters}
+    file = open_file(arguments.file, console, parameters)
     found = file.flow(arguments.name)
     flow, cell = found.flow, found.cell
     limit = arguments.limit or (cell.limit if cell else None)

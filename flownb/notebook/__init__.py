@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from IPython.core.interactiveshell import InteractiveShell
+from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 
+from flownb.errors import say
+from flownb.extras import advice_on_import
 from flownb.notebook.completion import add_completion
 from flownb.notebook.headers import check_header
 from flownb.notebook.magics import FlowMagics
@@ -15,3 +17,9 @@ def load(shell: InteractiveShell) -> None:
         shell.register_magics(FlowMagics(shell))
         shell.input_transformers_cleanup.append(check_header)
         add_completion(shell)
+        shell.events.register("post_run_cell", _name_a_missing_extra)
+
+
+def _name_a_missing_extra(result: ExecutionResult | None) -> None:
+    if result and (advice := advice_on_import(result.error_in_exec)):
+        say(advice)

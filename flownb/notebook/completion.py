@@ -6,12 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from IPython.core.completer import (
-    CompletionContext,
-    SimpleCompletion,
-    SimpleMatcherResult,
-    context_matcher,
-)
+from IPython.core import completer
 from IPython.core.interactiveshell import InteractiveShell
 
 from flownb.flow import Flow
@@ -23,7 +18,10 @@ _ICONS = {"step": "class", "port": "property", "setting": "param", "option": "pa
 
 
 def add_completion(shell: InteractiveShell) -> None:
-    def match(context: CompletionContext) -> SimpleMatcherResult:
+    if not hasattr(completer, "context_matcher"):  # before IPython 8.6, a matcher sees one line
+        return
+
+    def match(context: completer.CompletionContext) -> completer.SimpleMatcherResult:
         lines = context.full_text.split("\n")
         line = lines[context.cursor_line][: context.cursor_position]
         before = "\n".join([*lines[: context.cursor_line], line])
@@ -32,13 +30,13 @@ def add_completion(shell: InteractiveShell) -> None:
         stem = before[: len(before) - len(word)]
         start = len(before) - len(context.token)
         completions = [
-            SimpleCompletion((stem + text)[start:], type=_ICONS.get(kind, kind))
+            completer.SimpleCompletion((stem + text)[start:], type=_ICONS.get(kind, kind))
             for text, kind in found
         ]
         return {"completions": completions, "suppress": bool(found), "ordered": True}
 
     shell.Completer.custom_matchers.append(
-        context_matcher(priority=100, identifier="flownb")(match)
+        completer.context_matcher(priority=100, identifier="flownb")(match)
     )
 
 

@@ -15,6 +15,7 @@ from typing import Any, Protocol
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.display import DisplayHandle, clear_output, display
 
+from flownb.canvas.private import view_of
 from flownb.canvas.scene import Scene, build_scene
 from flownb.canvas.widget.board import Page
 from flownb.canvas.widget.canvas import FlowCanvas
@@ -39,7 +40,10 @@ class Names(Protocol):
 
 
 class CanvasView:
-    """*owns_output* says that the cell shows nothing else, so a button's run may replace it all."""
+    """*owns_output* says that the cell shows nothing else, so a button's run may replace it all.
+
+    *spare* is the canvas that this cell had for a flow of the same name.
+    """
 
     canvas: FlowCanvas
     _doing: Doing = None
@@ -47,6 +51,7 @@ class CanvasView:
     _late: tuple[DisplayHandle, DisplayHandle] | None = None  # for the tables and the error
     _shown: weakref.ref[Any] | None = None  # the record that its tables are of
     _is_out_of_date = False
+    may_be_lost = False  # a page that was loaded since may not have its widgets
 
     def __init__(
         self,
@@ -56,26 +61,29 @@ class CanvasView:
         page: Page,
         cell_id: str | None,
         owns_output: bool,
+        spare: FlowCanvas | None = None,
     ) -> None:
         self.job, self.cell_id, self.owns_output = job, cell_id, owns_output
         self._shell, self._names = shell, names
         loop = getattr(getattr(shell, "kernel", None), "io_loop", None)
         self._main_loop = getattr(loop, "asyncio_loop", None)
         self._lock = threading.RLock()
-        self._open(page)
+        self._open(page, spare)
 
     # Showing
 
-    def _open(self, page: Page) -> None:
+    def _open(self, page: Page, spare: FlowCanvas | None = None) -> None:
         self._still = Still(self.job.cell.name, self.cell_id)
         css = self._still.canvas_class, self._still.canvas_style
-        self.canvas = FlowCanvas(self.job.flow, self, page, *css)
+        if spare:
+            spare.hand_to(self.job.flow, self, page)
+        self.canvas = spare or FlowCanvas(self.job.flow, self, page, *css)
         self._display()
 
     def _display(self) -> None:
         self._context = contextvars.copy_context()  # by this, output finds its cell
         self._late, self._shown, self._is_out_of_date = None, None, False
-        display({**self.canvas.widget._repr_mimebundle_(), "text/plain": ""}, raw=True)
+        display({**view_of(self.canvas.widget), "text/plain": ""}, raw=True)
         self._still.display(self._scene(), self.canvas.page.theme)
 
     def show(self) -> None:

@@ -45,7 +45,8 @@ def place_in_cells(shell: InteractiveShell, traceback: str, flow: Cell) -> str:
         file, line = found[1], int(found[2])
         if file.startswith("<flow "):
             return f"The flow's cell, line {line + flow.first_line - 1}"
-        name = shell.compile.format_code_name(file)
+        # IPython 7 does not know which cell a file was.
+        name = hasattr(shell.compile, "format_code_name") and shell.compile.format_code_name(file)
         return f"{name[0]} {name[1]}, line {line}" if name else found[0]
 
     return _PLACE.sub(place, traceback)
