@@ -2,14 +2,14 @@ from pathlib import Path
 
 import pytest
 
-TUTORIAL = Path(__file__).resolve().parents[2] / "notebooks" / "01-first-flow.ipynb"
+TUTORIAL = Path(__file__).resolve().parents[2] / "notebooks" / "01-label-a-dataframe.ipynb"
 FIRST = "%%flow first\neach([1, 2]):\n    map(lambda n: print('RAN FIRST'))\ncollect"
 
 
 def test_the_first_tutorial_runs_as_it_is(folder):
     ended = folder.run("run", str(TUTORIAL))
-    assert (ended.status, len(ended.results)) == (0, 263)
-    assert set(ended.results[0]) == {"airport", "nearest", "km"}
+    assert (ended.status, len(ended.results)) == (0, 345)
+    assert ended.results[0]["maker"] == "Chevrolet"
     assert "extension" not in ended.err
 
 

@@ -5,7 +5,10 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.test_docs import examples
+
 CHECKOUT = Path(__file__).resolve().parents[2]
+README_CELLS = [code for _, code in examples(CHECKOUT / "README.md")]
 
 
 def run(*command, cwd=None):

@@ -32,7 +32,7 @@ def test_the_sdist_holds_the_sources_and_no_tools(dist):
         "flownb/py.typed",
         "flownb/labextension/package.json",
         "labextension/src/index.ts",
-        "notebooks/01-first-flow.ipynb",
+        "notebooks/01-label-a-dataframe.ipynb",
     }
     unwanted = {"node_modules", ".tools", ".venv", "__pycache__"}
     assert [parts for parts in paths if unwanted & set(parts)] == []

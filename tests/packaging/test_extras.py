@@ -55,7 +55,7 @@ def test_it_installs_no_extra(user):
     listing = "from importlib.metadata import *; print(*(each.name for each in distributions()))"
     installed = set(user.run("python", "-c", listing).split())
     assert "pandas" in installed
-    assert installed & (OF_EXTRAS | {"jupyterlab"}) == set()
+    assert installed & (OF_EXTRAS | {"jupyterlab", "mpmath"}) == set()
 
 
 def test_the_command_runs_a_flow(user):
@@ -80,6 +80,30 @@ def test_modules_name_their_extra(user, monkeypatch, address, command, extra, va
     assert advice_in(attempt(user, ON_A_MODULE, *command)) == f'pip install "flownb[{extra}]"'
 
 
+@pytest.mark.parametrize(
+    ("module", "extra"),
+    [("dask.distributed", "dask"), ("distributed", "dask"), ("opentelemetry.sdk", "otel")],
+)
+def test_an_extra_that_the_users_code_imports_is_named(user, module, extra):
+    (user.folder / "uses.py").write_text(f"import {module}")
+    in_a_cell = (
+        "from IPython import InteractiveShell; shell = InteractiveShell.instance();"
+        f"shell.run_cell('%load_ext flownb'); shell.run_cell('import {module}').raise_error()"
+    )
+    for program, *words in [("flownb", "run", "uses.py"), ("python", "-c", in_a_cell)]:
+        command = [user.program(program), *words]
+        failed = subprocess.run(command, cwd=user.folder, text=True, capture_output=True)
+        assert advice_in(failed) == f'pip install "flownb[{extra}]"'
+
+
+@pytest.mark.parametrize(
+    "text", ['each([1]):\n    write("out.xlsx")', 'each(read("in.xlsx")):\n    double']
+)
+def test_workbooks_name_their_extra(user, text):
+    (user.folder / "in.xlsx").write_bytes(b"PK")
+    assert advice_in(attempt(user, text, "run")) == 'pip install "flownb[excel]"'
+
+
 def test_the_command_that_it_gives_installs_the_extra(new_environment, wheel):
     user = new_environment()
     user.install(wheel, "pip")
@@ -91,5 +115,5 @@ def test_the_command_that_it_gives_installs_the_extra(new_environment, wheel):
 def test_each_extra_installs_what_it_is_for(new_environment, wheel):
     user = new_environment()
     user.install(f"{wheel}[dask,grpc,nats,otel,parquet]")
-    modules = "distributed, grpc_health, grpc_reflection, nats, opentelemetry.trace, pyarrow"
+    modules = "distributed, grpc_health, grpc_reflection, nats, opentelemetry.sdk, pyarrow"
     assert user.run("python", "-c", f"import {modules}; print('all')") == "all\n"

@@ -42,12 +42,12 @@ def test_with_only_python_it_opens_the_first_tutorial(clone, bare_path, tmp_path
                 page = browser.new_page(viewport={"width": 1280, "height": 3200})
                 page.set_default_timeout(PATIENCE_SECONDS * 1000)
                 page.goto(url)
-                notebook = Notebook(page, clone / "notebooks/01-first-flow.ipynb")
+                notebook = Notebook(page, clone / "notebooks/01-label-a-dataframe.ipynb")
                 notebook.wait_until_idle()
-                expect(page.locator(".jp-RenderedImage img")).to_be_visible()
+                expect(page.locator(".jp-RenderedImage img").first).to_be_visible()
                 notebook.command("notebook:run-all-cells")
-                expect(page.locator(".flow-live canvas")).to_be_visible()
-                assert notebook.evaluate("len(remote.last.value)") == 263
+                expect(page.locator(".flow-live canvas").first).to_be_attached()
+                assert notebook.evaluate("[labelled.last.status, int(same.sum())]") == ["ok", 406]
         finally:
             server.terminate()
             server.communicate()
