@@ -1,18 +1,30 @@
-"""The manual's reference pages, made from what the engine itself checks a flow against."""
+"""The parts of the manual's reference that are made from the code.
+
+The pages of steps and options are made whole. In any other page, what stands between
+``<!-- made: NAME -->`` and ``<!-- end -->`` is made by ``PARTS[NAME]``, and a number after
+``<!--module.CONSTANT-->`` is that constant of flownb.
+"""
 
 from __future__ import annotations
 
+import argparse
 import inspect
-from collections.abc import Iterable, Sequence
+import pkgutil
+import re
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from unittest import mock
 
 from pydantic.fields import FieldInfo
 
-from flownb import Component
+from flownb import Component, Flow, Run
+from flownb.cli.arguments import parse_arguments
 from flownb.engine import OPTIONS, ArgumentError, ComponentBinding
+from flownb.notebook.manual import COMMANDS
 from flownb.steps import registry
+from flownb.text.cell import FLAGS, USAGE
 
-DOCS = Path(__file__).resolve().parents[1] / "docs"
+REFERENCE = Path(__file__).resolve().parents[1] / "docs" / "reference"
 NOTICE = "<!-- Made by scripts/make-reference. Edit the steps and options, not this page. -->"
 
 # Ports and options are read from a real step, so each that needs arguments is given some.
@@ -43,10 +55,19 @@ OPTION_VALUES = {
     "module": "geo",
 }
 
+# The members that are for users. The others that have no underscore are for flownb's own packages.
+FLOW_MEMBERS = "parse run arun start resume previous clear_cache serve send on to_text to_svg"
+FLOW_MEMBERS += " to_mermaid"
+EDITS = "add_step remove_step rename_step add_branch rename_branch connect disconnect wrap_in_loop"
+EDITS += " arguments set_arguments set_options retype undo redo"
+RUN_MEMBERS = "status value table outputs usage written still_running resume wait stop id"
+RUN_TABLES = "done items errors handled nodes"
+
 STEPS_INTRODUCTION = """\
-Settings are a step's arguments; positional ones fill them in the order shown.
-[Options](options.md) come after `with`. [Running a flow](running.md) shows the steps at work, and
-[Your own steps](own-steps.md) how to write others. `%flow steps` lists them in a notebook."""
+A step's arguments are listed with their defaults, in the order that positional ones fill them.
+Unless it says otherwise, a step has the ports `in` and `out`. Each takes the [options](options.md)
+{common}, and any others that it names.
+[Loops, branches, batches and joins](loops.md) shows the steps at work."""
 
 OPTIONS_INTRODUCTION = """\
 Options follow `with`, as in `look_up with retry=3, timeout=5`. `@flownb.step(retry=3)` gives a
@@ -66,9 +87,8 @@ OPTIONS_ORDER = """\
 5. `into` puts the result beside the message as it arrived, before `map`.
 6. `keep` copies what is sent.
 
-[Errors, retries and resume](errors.md) says what `retry`, `timeout`, `once` and `rate` promise.
-[The cache](cache.md) covers `cache`, and [Your own steps](own-steps.md#processes-and-executors)
-`executor`."""
+More on [`retry`, `timeout` and `rate`](errors.md#retries), [`cache` and `once`](cache.md),
+[`batch`](loops.md#batches), [`executor`](processes.md) and [`module`](modules.md)."""
 
 
 def table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -86,10 +106,12 @@ def as_code(value: object) -> str:
     return repr(value).replace("'", '"')
 
 
-def default_of(field: FieldInfo) -> str:
+def setting(name: str, field: FieldInfo) -> str:
+    name = field.alias or name
     if field.is_required():
-        return "required"
-    return "" if field.default is None else f"`{as_code(field.default)}`"
+        return f"- `{name}` (required): {field.description}"
+    default = "" if field.default is None else f"={as_code(field.default)}"
+    return f"- `{name}{default}`: {field.description}"
 
 
 def takes(kind: type[Component], option: str) -> bool:
@@ -100,39 +122,42 @@ def takes(kind: type[Component], option: str) -> bool:
     return True
 
 
-def section(kind: type[Component]) -> Iterable[str]:
+def section(kind: type[Component], common: Sequence[str]) -> Iterable[str]:
     example = EXAMPLES.get(kind.name, {})
     yield f"## {kind.name}"
     yield inspect.cleandoc(kind.__doc__ or "")
-    if example:
-        arguments = ", ".join(f"{name}={as_code(value)}" for name, value in example.items())
-        yield f"```text\n{kind.name}({arguments})\n```"
     if fields := kind.Settings.model_fields:
-        rows = [
-            (f"`{field.alias or name}`", default_of(field), field.description or "")
-            for name, field in fields.items()
-        ]
-        yield table(("setting", "default", "meaning"), rows)
+        yield "\n".join(setting(name, field) for name, field in fields.items())
     ports = [port for port in ComponentBinding(kind, (), example, {}).ports if not port.is_system]
     ways_in = listed(port.name for port in ports if port.direction == "in")
     ways_out = listed(port.name for port in ports if port.direction == "out")
-    options = [name for name in OPTIONS if takes(kind, name)]
-    yield (
-        f"In: {ways_in}. Out: {'one for each block' if kind.role == 'fork' else ways_out}. "
-        f"Options: {'all' if len(options) == len(OPTIONS) else listed(options)}."
-    )
+    if kind.role == "fork":
+        ways_out = "one for each block"
+    lacking = [name for name in OPTIONS if not takes(kind, name)]
+    further = [name for name in OPTIONS if name not in (*lacking, *common)]
+    arguments = ", ".join(f"{name}={as_code(value)}" for name, value in example.items())
+    notes = [f"Example: `{kind.name}({arguments})`."] if example else []
+    if ways_in != "`in`":
+        notes.append(f"In: {ways_in}.")
+    if ways_out != "`out`":
+        notes.append(f"Out: {ways_out}.")
+    if len(lacking) < len(further):
+        notes.append(f"Options: all but {listed(lacking)}." if lacking else "Options: all.")
+    elif further:
+        notes.append(f"Options: {listed(further)}.")
+    if notes:
+        yield " ".join(notes)
 
 
 def steps_page() -> Iterable[str]:
     kinds = [kind for kind in map(registry.find, registry.BUILT_IN_MODULES) if kind]
+    common = [name for name in OPTIONS if all(takes(kind, name) for kind in kinds)]
     yield "# Built-in steps"
     yield NOTICE
-    yield STEPS_INTRODUCTION
-    yield table(
-        ("step", "does"), [(f"[`{kind.name}`](#{kind.name})", kind.description) for kind in kinds]
-    )
+    yield STEPS_INTRODUCTION.format(common=listed(common))
+    yield ", ".join(f"[`{kind.name}`](#{kind.name})" for kind in kinds)
     for kind in kinds:
-        yield from section(kind)
+        yield from section(kind, common)
 
 
 def options_page() -> Iterable[str]:
@@ -147,9 +172,114 @@ def options_page() -> Iterable[str]:
     yield OPTIONS_ORDER
 
 
+def meaning(member: object) -> str:
+    """Its docstring, as one line of Markdown."""
+    text = " ".join((inspect.getdoc(member) or "").split()).replace("``", "`")
+    return re.sub(r"\*(\w+)\*", r"`\1`", text)
+
+
+def call(name: str, member: object) -> str:
+    if not callable(member):
+        return f"`{name}`"
+    signature = inspect.signature(member)
+    parameters = [
+        each.replace(annotation=each.empty)
+        for each in signature.parameters.values()
+        if each.name != "self"
+    ]
+    awaited = "await " if inspect.iscoroutinefunction(member) else ""
+    return f"`{awaited}{name}{inspect.Signature(parameters)}`"
+
+
+def members(kind: type, names: str) -> str:
+    found = {name: getattr(kind, name) for name in names.split()}
+    rows = [(call(name, member), meaning(member)) for name, member in found.items()]
+    return table((f"on a `{kind.__name__}`", "meaning"), rows)
+
+
+def run_tables() -> str:
+    run = Flow.parse("each([1]):\n    str").run()
+    rows = [
+        (f"`{name}`", meaning(getattr(Run, name)), f"`{', '.join(getattr(run, name).columns)}`")
+        for name in RUN_TABLES.split()
+    ]
+    return table(("on a `Run`", "has", "columns"), rows)
+
+
+def flags() -> str:
+    rows = [(f"`{flag}`", text) for flag, text in FLAGS.items()]
+    return f"```text\n{USAGE}\n```\n\n{table(('flag', 'meaning'), rows)}"
+
+
+def commands() -> str:
+    rows = []
+    for name, text in COMMANDS.items():
+        arguments, does = text.split(": ", 1) if text.startswith("NAME") else ("", text)
+        does, _, others = does.partition(" Also: ")
+        if others:
+            does += f" Also: {listed(others.removesuffix('.').split(', '))}."
+        rows.append((f"`{f'%flow {name} {arguments}'.strip()}`", does[0].upper() + does[1:]))
+    return table(("command", "does"), rows)
+
+
+def command_rows(parser: argparse.ArgumentParser) -> Iterable[Sequence[str]]:
+    """Read from its actions, since the layout of ``--help`` differs between Pythons."""
+    for action in parser._actions:
+        if not isinstance(action, argparse._SubParsersAction):
+            continue
+        for choice in action._choices_actions:
+            command = action.choices[choice.dest]
+            given = [each for each in command._actions if isinstance(each.metavar, str)]
+            places = [
+                f"[{each.metavar}]" if each.nargs == "?" else str(each.metavar)
+                for each in given
+                if not each.option_strings and each.nargs != argparse.PARSER
+            ]
+            name = re.sub(r" \[.*\]", "", command.prog)
+            yield f"`{' '.join([name, *places])}`", "", choice.help or ""
+            for each in command._actions:
+                if each.option_strings and each.dest != "help":
+                    value = each.metavar or "|".join(each.choices or ())
+                    flag = f"{each.option_strings[-1]} {value}".strip()
+                    yield "", f"`{flag}`", (each.help or "") % vars(each)
+            yield from command_rows(command)
+
+
+def command_line() -> str:
+    with mock.patch.object(argparse.ArgumentParser, "parse_args", autospec=True) as parse:
+        parse_arguments([])
+    return table(("command", "flag", "does"), command_rows(parse.call_args.args[0]))
+
+
+PARTS: dict[str, Callable[[], str]] = {
+    "flow": lambda: members(Flow, FLOW_MEMBERS),
+    "editing": lambda: members(Flow, EDITS),
+    "run": lambda: members(Run, RUN_MEMBERS),
+    "columns": run_tables,
+    "flags": flags,
+    "commands": commands,
+    "command line": command_line,
+}
+
+
+def filled(text: str) -> str:
+    text = re.sub(
+        r"(?s)(<!-- made: ([\w ]+) -->).*?(<!-- end -->)",
+        lambda found: f"{found[1]}\n\n{PARTS[found[2]]()}\n\n{found[3]}",
+        text,
+    )
+    return re.sub(
+        r"<!--([\w.]+)-->\d+(?:,\d{3})*",
+        lambda found: f"<!--{found[1]}-->{pkgutil.resolve_name(f'flownb.{found[1]}'):,.0f}",
+        text,
+    )
+
+
 def pages() -> dict[Path, str]:
-    parts = {"steps.md": steps_page(), "options.md": options_page()}
-    return {DOCS / name: "\n\n".join(page) + "\n" for name, page in parts.items()}
+    made = {path: filled(path.read_text(encoding="utf-8")) for path in REFERENCE.glob("*.md")}
+    for name, page in {"steps.md": steps_page(), "options.md": options_page()}.items():
+        made[REFERENCE / name] = "\n\n".join(page) + "\n"
+    return made
 
 
 if __name__ == "__main__":

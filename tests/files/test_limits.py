@@ -1,4 +1,4 @@
-"""The limits of reading and writing, at the numbers that docs/limits.md gives."""
+"""The limits of reading and writing, at the numbers that docs/reference/limits.md gives."""
 
 import json
 import os

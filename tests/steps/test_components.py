@@ -14,7 +14,7 @@ import flownb
 from flownb import Component, DefinitionError, Emit, Flow, FlowError, Port
 from flownb.steps import registry
 
-MANUAL = Path(__file__).parents[2] / "docs" / "components.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "reference" / "components.md"
 
 
 class Order(BaseModel):

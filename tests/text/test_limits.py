@@ -1,4 +1,4 @@
-"""The limits of a flow's text, at the numbers that docs/limits.md gives."""
+"""The limits of a flow's text, at the numbers that docs/reference/limits.md gives."""
 
 import pytest
 

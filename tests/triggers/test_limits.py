@@ -1,4 +1,4 @@
-"""The limits of serving, at the numbers that docs/limits.md gives."""
+"""The limits of serving, at the numbers that docs/reference/limits.md gives."""
 
 import contextlib
 import queue
