@@ -253,3 +253,34 @@ def test_an_odd_record_among_alike_ones_reads_as_it_does_from_a_stream(odd):
 
     assert told(content) == told(Trickle(content, [50_000]))
     assert len(told(content)) > 2500
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_inner_arrays_and_strings_that_look_like_the_outer_one(indent):
+    def record(n, levels):
+        parts = [record(part, levels - 1) for part in range(n % 4)] if levels else []
+        return {"id": n, "note": '"]}, {"id": ' * (n % 3), "parts": parts}
+
+    records = [record(n, 2) for n in range(4000)]
+    assert list(read(json.dumps(records, indent=indent).encode())) == records
+
+
+@pytest.mark.parametrize("format", ["json", "jsonl"])
+def test_the_limit_of_nesting_holds_far_into_a_file(format):
+    def with_depth(depth):
+        texts = ['{"id": [1]}'] * 20_000
+        texts[15_000] = '{"id": ' + "[" * (depth - 1) + "]" * (depth - 1) + "}"
+        text = f"[{', '.join(texts)}]" if format == "json" else "\n".join(texts)
+        return read(text.encode(), format=format)
+
+    assert len(list(with_depth(500))) == 20_000
+    with pytest.raises(ReadError, match="500") as raised:
+        list(with_depth(501))
+    assert raised.value.index == 15_000
+
+
+@pytest.mark.parametrize("text", [b"[[1], [2]]", b'{"a": 1}\n{"a": 2}\n'])
+def test_the_collector_is_left_alone(text, monkeypatch):
+    for name in ("disable", "enable", "freeze", "set_threshold"):
+        monkeypatch.delattr(gc, name)
+    assert len(list(read(text))) == 2

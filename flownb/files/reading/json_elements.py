@@ -5,11 +5,14 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from flownb.files.reading.counting import count_byte
-from flownb.files.reading.errors import MAX_DEPTH, TOO_DEEP, Damage
+from flownb.files.reading.errors import TOO_DEEP, Damage
 from flownb.files.reading.feed import Feed
-from flownb.files.reading.json_nesting import Nesting
-from flownb.files.reading.json_values import UNREADABLE, decode, explain, without_collector
+from flownb.files.reading.json_nesting import Nesting, Openers
+from flownb.files.reading.json_values import UNREADABLE, decode, decode_common, explain
 from flownb.files.reading.parser import Chunks
 from flownb.files.reading.sources import BLOCK
 
@@ -20,7 +23,9 @@ _BLANKS = b" \t\r\n"
 _SPACE = re.compile(rb"[ \t\r\n]*+")
 _COMMA = re.compile(rb"[ \t\r\n]*+,[ \t\r\n]*+")
 _BETWEEN_RECORDS = re.compile(rb'[}\]]\s*+,\s*+[{\[]|^"\s*+,\s*+"$')
-_JOINT = re.compile(rb'(\{\s*+"[^"]{0,99}+").*?(\}\s*+,\s*+\1)', re.DOTALL)
+_ENDING = re.compile(rb"(?:[\]}][ \t\r\n]*+)?[\]}]\Z")
+_FOLLOWING = re.compile(rb'([ \t\r\n]*+,[ \t\r\n]*+)[\[{](?:\s*+"[^"]*+")?')
+_JOINT = 128  # bytes looked at on each side of a comma
 _CLOSER = {b"{": b"}", b"[": b"]"}
 
 
@@ -53,13 +58,11 @@ def elements(feed: Feed, *, may_read_ahead: bool = False) -> Chunks:
     if next_mark(feed) == b"]":
         feed.take(b"]")
         return
-    if may_read_ahead:
-        yield from _while_alike(feed)
-    runs = Runs(feed)
+    runs, next_guess, patience = Runs(feed), 0, 0
     while True:
         run = runs.next()
         try:
-            records = without_collector(decode, b"".join((b"[", run, b"]")))
+            records = decode(b"".join((b"[", run, b"]")))
         except UNREADABLE:
             records = None
         if records is None:
@@ -67,28 +70,39 @@ def elements(feed: Feed, *, may_read_ahead: bool = False) -> Chunks:
         else:
             feed.take(run, count_byte(run, b"\n"))
             yield records
+            if may_read_ahead and not runs.has_more and (start := feed.offset) >= next_guess:
+                yield from _while_alike(feed, run)
+                has_paid = feed.offset - start > BLOCK
+                patience = 0 if has_paid else 2 * patience + BLOCK
+                runs, next_guess = Runs(feed), feed.offset + patience
         if take_mark(feed, b",", b"]") == b"]":
             return
 
 
-def _while_alike(feed: Feed) -> Chunks:
-    """Read objects that start alike, cutting at a guess such as `}, {"id"` to spare the scan.
+def _while_alike(feed: Feed, taken: bytes) -> Chunks:
+    """Spare the scan by cutting where the text is as it is after `taken`, such as `]}, {"id"`.
 
     Only a cut between elements leaves valid JSON, so the decoder checks each guess.
     """
-    joint = _JOINT.match(feed.peek(BLOCK))
-    while joint and len(block := feed.peek(BLOCK)) == BLOCK:
-        run = block[: block.rfind(joint[2]) + 1]
-        try:
-            records = without_collector(decode, b"".join((b"[", run, b"]")))
-        except UNREADABLE:
+    ending, following = _ENDING.search(taken[-_JOINT:]), _FOLLOWING.match(feed.peek(_JOINT))
+    if not (ending and following):
+        return
+    joint, gap = ending[0] + following[0], len(following[1])
+    while True:
+        block, start = feed.peek(BLOCK), 0
+        openers = Openers(block)
+        while (found := block.rfind(joint, start + gap, openers.reach(start))) >= 0:
+            end = found + len(ending[0])
+            run = block[start:end]
+            try:
+                records = decode_common(b"".join((b"[", memoryview(run)[gap:], b"]")))
+            except UNREADABLE:
+                return
+            feed.take(run, count_byte(run, b"\n"))
+            yield records
+            start = end
+        if not start:
             return
-        inner_openers = count_byte(run, b"{") + count_byte(run, b"[") - len(records)
-        if inner_openers >= MAX_DEPTH or set(map(type, records)) != {dict}:
-            return  # one of them might be too deep
-        feed.take(run, count_byte(run, b"\n"))
-        yield records
-        take_mark(feed, b",")
 
 
 class Runs:
@@ -98,12 +112,26 @@ class Runs:
         self._feed = feed
         self._nesting = Nesting()
         self._scanned = feed.offset
+        self._cuts: list[int] = []  # offsets in the file, the nearest last
+
+    @property
+    def has_more(self) -> bool:
+        """Whether the next run is already known."""
+        return bool(self._cuts)
 
     def next(self, *, single: bool = False) -> bytes:
-        """The text of the whole elements at the feed's head, or of the first. It is not taken."""
-        feed = self._feed
+        """The text of some whole elements at the feed's head, or of the first. It is not taken."""
+        feed, cuts = self._feed, self._cuts
         if (first := next_mark(feed)) in b",]}":
             raise unexpected(feed, "a value")
+        while cuts and cuts[-1] <= feed.offset:
+            cuts.pop()
+        if not cuts:
+            self._scan(first, single=single)
+        return feed.head(cuts.pop() - feed.offset).rstrip(_BLANKS)
+
+    def _scan(self, first: bytes, *, single: bool) -> None:
+        feed = self._feed
         if first not in _CLOSER:  # a comma ends it, and the last scan may not have looked for those
             self._nesting, self._scanned = Nesting(), feed.offset
         start = max(self._scanned - feed.offset, 0)
@@ -115,7 +143,9 @@ class Runs:
             self._scanned = feed.offset + start + len(block)
             if len(ends):
                 feed.check_size(start + int(ends[0]))
-                return feed.head(start + int(ends[0 if single else -1])).rstrip(_BLANKS)
+                cuts = [int(ends[0])] if single else _few_objects_apart(ends, Openers(block))
+                self._cuts += (feed.offset + start + cut for cut in reversed(cuts))
+                return
             start += len(block)
         raise feed.damage(TOO_DEEP)
 
@@ -131,6 +161,15 @@ class Runs:
         except UNREADABLE:
             pass
         return feed.damage(CUT_OFF)
+
+
+def _few_objects_apart(ends: NDArray[np.intp], openers: Openers) -> list[int]:
+    """Some of `ends`, and the last of them."""
+    cuts, at = [0], -1
+    while at < len(ends) - 1:
+        at = max(int(ends.searchsorted(openers.reach(cuts[-1]), "right")) - 1, at + 1)
+        cuts.append(int(ends[at]))
+    return cuts[1:]
 
 
 def _one_by_one(feed: Feed, run: bytes) -> Chunks:

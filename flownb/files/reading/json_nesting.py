@@ -89,17 +89,33 @@ class Nesting:
         self._escaped = bool(slashes[-1])
 
 
-def is_too_deep(lines: bytes, longest: int) -> bool:
-    """Whether a line passes the limit of nesting. Lines after an invalid one may be missed."""
-    if longest <= MAX_DEPTH:
+class Openers:
+    """The opening brackets of a block, those in strings too.
+
+    Text with no more of them than the limit of nesting cannot be too deep. It also makes fewer
+    objects than would start Python's collector, so that much is decoded at a time.
+    """
+
+    def __init__(self, block: bytes) -> None:
+        marks = (np.frombuffer(block, np.uint8, min(len(block), 2 * BLOCK)) | _CURLY) == _OPEN
+        self._seen = len(marks)
+        self._places = marks.nonzero()[0] if np.count_nonzero(marks) > MAX_DEPTH else None
+
+    def reach(self, start: int) -> int:
+        """Where such a text that begins at `start` must end."""
+        if (places := self._places) is not None:
+            beyond = int(places.searchsorted(start)) + MAX_DEPTH
+            if beyond < len(places):
+                return int(places[beyond])
+        return self._seen
+
+
+def is_too_deep(line: bytes) -> bool:
+    if len(line) <= MAX_DEPTH or Openers(line).reach(0) == len(line):
         return False
-    if len(lines) <= 2 * BLOCK:
-        openers = ((np.frombuffer(lines, np.uint8) | _CURLY) == _OPEN).nonzero()[0]
-        if not (openers[MAX_DEPTH:] - openers[:-MAX_DEPTH] < longest).any():
-            return False  # no line has room for that many of them
     nesting = Nesting()
-    for start in range(0, len(lines), BLOCK):
-        nesting.ends(lines[start : start + BLOCK])
+    for start in range(0, len(line), BLOCK):
+        nesting.ends(line[start : start + BLOCK])
         if nesting.too_deep:
             return True
     return False

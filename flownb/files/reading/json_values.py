@@ -1,10 +1,8 @@
 """JSON text to the values that `json.loads` gives, faster."""
 
-import gc
 import json
-from collections.abc import Callable
 from decimal import Decimal
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -12,8 +10,6 @@ from flownb.files.reading.errors import MAX_DIGITS, TOO_DEEP, WRONG_ENCODING, Da
 
 # Both libraries' errors, and UnicodeDecodeError, are ValueErrors in all but older msgspec.
 UNREADABLE = (ValueError, msgspec.DecodeError, RecursionError)
-
-Source = TypeVar("Source")
 
 decode_common = msgspec.json.Decoder().decode
 
@@ -34,20 +30,6 @@ def decode(data: bytes) -> Any:
     except UNREADABLE:
         # msgspec refuses NaN, 1e999, lone surrogates and very long integers.
         return _decode_any(data.decode())
-
-
-def without_collector(build: Callable[[Source], Any], source: Source) -> Any:
-    """Make a chunk's values with the cycle collector paused.
-
-    They hold no cycles, yet it would walk them again and again, for a third of the time.
-    """
-    if not gc.isenabled():
-        return build(source)
-    gc.disable()
-    try:
-        return build(source)
-    finally:
-        gc.enable()
 
 
 def explain(error: Exception, raw: bytes, line: int, byte: int) -> Damage:
