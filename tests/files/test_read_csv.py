@@ -299,3 +299,29 @@ def test_a_cell_of_many_short_lines_costs_memory_by_its_size(line):
     assert good == [{"a": 1, "b": cell.replace('""', '"')}]
     assert bad.error.line == 200_003
     assert peak < 15 * len(content)
+
+
+@pytest.mark.parametrize(
+    ("kind", "cells"),
+    [
+        (int, ["0", "-0", "-7", "999999999999999"]),
+        (float, ["0.1", "-0.0", "2.2250738585072011e-308", "1e-999", "0." + "3" * 900]),
+        (float, ["1.5", ".5", "1e+999"]),
+        (float, ["1.5", "-0", "7"]),
+    ],
+)
+def test_a_column_of_numbers_has_the_values_that_python_gives(kind, cells):
+    text = "a,b\n" + "".join(f"{cell},x\n" for cell in cells)
+    assert [repr(row["a"]) for row in rows(text)] == [repr(kind(cell)) for cell in cells]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("cell", ["\x1e", "x\ny", "x\r\ny", "x\ry", "x,\x1e,y"])
+def test_a_cell_keeps_its_line_ends_and_control_characters(end, cell):
+    text = f'a,b{end}1,"{cell}"{end}2,z{end}'
+    assert rows(text) == [{"a": 1, "b": cell}, {"a": 2, "b": "z"}]
+
+
+def test_a_short_row_and_a_long_one_do_not_make_two_full_rows():
+    with pytest.raises(ReadError, match=r"line 12.*this row has 1"):
+        rows("a,b\n" + "p,q\n" * 10 + "x\ny,z,w\n")

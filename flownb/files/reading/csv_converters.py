@@ -7,6 +7,7 @@ from datetime import date, datetime, time
 from numbers import Number
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from flownb.files.reading.json_values import exact_int
@@ -14,6 +15,7 @@ from flownb.files.reading.options import Converter
 
 GROUP_SPACES = " \u00a0\u202f\u2009'\u2019"  # what groups thousands and is never a decimal mark
 _WITHOUT_SPACES = str.maketrans("", "", GROUP_SPACES)
+_LISTS: dict[Converter, Any] = {int: list[int], float: list[float]}
 _TRUTHS = {"true": True, "false": False, "yes": True, "no": False, "1": True, "0": False}
 
 
@@ -30,6 +32,14 @@ def converter_for(kind: Converter, decimal: str | None, missing: frozenset[str])
     else:
         return _unless_missing(kind, missing)
     return _unless_missing(convert, missing | {""})
+
+
+def numbers_in(cells: list[str], kind: Converter) -> list[Any]:
+    """Of cells that are all plainly `int` or `float`, two to four times as fast as one by one."""
+    try:
+        return msgspec.convert(cells, _LISTS[kind], strict=False)  # type: ignore[no-any-return]
+    except msgspec.ValidationError:  # it takes only JSON's spellings, so not .5 or 1e999
+        return list(map(kind, cells))
 
 
 def _unless_missing(convert: Converter, missing: frozenset[str]) -> Converter:

@@ -1,8 +1,9 @@
 """Rows that are valid CSV, but perhaps not what their author meant. Each kind is said once."""
 
 import re
-from collections.abc import Callable, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
 
 from flownb.files.reading.csv_rows import Dialect, Row
 from flownb.files.reading.errors import EMPTY_ROW
@@ -29,20 +30,40 @@ class Doubts:
         self._of_empty_rows = options.empty_rows is None
         self._of_quotes = options.quotes is None and width > 1
 
-    def may_be_in(self, data: bytes, *, is_row_per_line: bool) -> bool:
+    def may_be_in(self, data: bytes, *, is_row_per_line: bool, has_empty_rows: bool) -> bool:
         """Whether the rows of this block need to be looked at one by one."""
         if self._of_comments and b"#" in data and re.search(rb"\n#[ \t#]", b"\n" + data):
             return True
         if is_row_per_line:
             return False
-        if self._dialect.keeps_empty_rows:
+        if has_empty_rows and self._dialect.keeps_empty_rows:
             return True
-        if self._of_empty_rows and self._has_empty_row(b"\n%b\n" % data.removesuffix(b"\n")):
+        if (
+            has_empty_rows
+            and self._of_empty_rows
+            and self._has_empty_row(b"\n%b\n" % data.removesuffix(b"\n"))
+        ):
             return True
         if not self._of_quotes or b'"' not in data:
             return False
-        unpaired = [line for line in data.splitlines() if line.count(b'"') % 2]
-        return any(map(self._are_rows, pairwise(unpaired)))
+        return any(map(self._are_rows, self._unpaired_and_full(data)))
+
+    def _unpaired_and_full(self, data: bytes) -> Iterator[tuple[bytes, bytes]]:
+        """Neighbours among the lines with an odd quote, if both have as many cells as a row."""
+        codes = np.frombuffer(data, np.uint8)
+        starts = np.concatenate(([0], ((codes == 10) | (codes == 13)).nonzero()[0] + 1))
+        bounds = np.append(starts, len(data) + 1)
+        quotes, separators = (
+            np.diff((codes == mark).nonzero()[0].searchsorted(bounds))
+            for mark in (ord('"'), self._separator[-1])
+        )
+        unpaired = (quotes % 2).nonzero()[0]
+        # The last byte of a separator that has several may belong to other characters too.
+        fits = np.equal if len(self._separator) == 1 else np.greater_equal
+        is_full = fits(separators[unpaired], self._width - 1)
+        for at in (is_full[:-1] & is_full[1:]).nonzero()[0].tolist():
+            first, second = (data[bounds[n] : bounds[n + 1] - 1] for n in unpaired[at : at + 2])
+            yield first, second
 
     def look_at(self, row: Row, feed: Feed) -> None:
         """`row` is at the feed's head."""

@@ -1,7 +1,6 @@
 """Cuts CSV text into blocks of whole rows, and splits those into cells."""
 
 import csv
-import io
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -10,6 +9,8 @@ from flownb.files.reading.counting import count_byte, count_lines
 from flownb.files.reading.errors import WRONG_ENCODING
 from flownb.files.reading.feed import Feed
 from flownb.files.reading.sources import BLOCK
+
+_ROW_END = "\x1e"
 
 
 class Dialect(NamedTuple):
@@ -55,6 +56,7 @@ class Row(NamedTuple):
 
 def next_block(feed: Feed) -> bytes:
     """Whole lines at the feed's head, ending outside quotes if their count can tell."""
+    feed.fill(BLOCK)  # or the start of a row that was left over would be a block of its own
     data = feed.whole_lines()
     end, odd = len(data), count_byte(data, b'"') % 2
     while odd and end:
@@ -64,16 +66,50 @@ def next_block(feed: Feed) -> bytes:
     return data[:end] or data
 
 
-def split_block(data: bytes, dialect: Dialect) -> Iterator[list[str]]:
-    """The rows that are not empty. Raises ValueError or csv.Error if `careful_rows` is needed."""
+def split_columns(data: bytes, lines: int, dialect: Dialect, width: int) -> list[list[str]] | None:
+    """The cells by column, if each of the `lines` is one full row. Raises as `split_block` does."""
+    _ready_for(data, dialect)
+    text, separator = data.decode(), dialect.separator
+    if _ROW_END in text or dialect.escape or width == 1:
+        return None
+    # As one long row, which spares a string and a list for each.
+    if "\r" in text:
+        text = text.replace("\r", separator).replace("\n", _ROW_END + separator)
+    else:
+        text = text.replace("\n", separator + _ROW_END + separator)
+    is_bare = not dialect.spaced and '"' not in text
+    try:
+        cells: list[str] = text.split(separator) if is_bare else next(dialect.split([text]))
+    except csv.Error:
+        return None
+    step = width + 1
+    if cells.pop() or len(cells) != lines * step or cells[width::step].count(_ROW_END) != lines:
+        return None
+    columns = [cells[at::step] for at in range(width)]
+    has_no_empty_row = any(map(all, columns)) or all(map(any, zip(*columns, strict=True)))
+    return columns if has_no_empty_row else None
+
+
+def split_block(data: bytes, dialect: Dialect) -> tuple[list[list[str]], bool]:
+    """The rows that are not empty, and whether any other is.
+
+    Raises ValueError or csv.Error if `careful_rows` is needed.
+    """
+    _ready_for(data, dialect)
+    rows = list(dialect.split(map(bytes.decode, data.splitlines(keepends=True))))
+    filled = list(filter(any, rows))
+    has_empty_rows = len(filled) < len(rows)
     mark = re.escape(dialect.separator).encode()
     quoted_empty_row = rb'[\r\n][ %b]*+""[ "%b]*+[\r\n]' % (mark, mark)
-    if b'"' in data and b'""' in data and re.search(quoted_empty_row, b"\n%b\n" % data):
+    if has_empty_rows and b'""' in data and re.search(quoted_empty_row, b"\n%b\n" % data):
         raise csv.Error
+    return filled, has_empty_rows
+
+
+def _ready_for(data: bytes, dialect: Dialect) -> None:
     if dialect.comment and re.search(rb"[\r\n]%b" % re.escape(dialect.comment), b"\n" + data):
         raise csv.Error
     _allow_cells_of(len(data))
-    return filter(any, dialect.split(io.StringIO(data.decode(), newline="")))
 
 
 def careful_rows(feed: Feed, data: bytes, dialect: Dialect, width: int) -> Iterator[Row]:

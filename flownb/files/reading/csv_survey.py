@@ -5,7 +5,7 @@ from collections.abc import Callable
 from itertools import pairwise
 
 from flownb.files.reading.counting import count_lines
-from flownb.files.reading.csv_rows import Dialect, Row, careful_rows
+from flownb.files.reading.csv_rows import Dialect, Row, careful_rows, next_block
 from flownb.files.reading.csv_types import EMPTY, Column
 from flownb.files.reading.feed import Feed
 
@@ -27,7 +27,7 @@ class Survey:
         width, studied = len(self._columns), 0
         # A wide file's pattern is slow to compile, and pays only if the file is long too.
         worth_compiling = _COMPILE_COST * width * max(width // 32, 1)
-        while data := feed.whole_lines():
+        while data := next_block(feed) if familiar else feed.whole_lines():
             if familiar is not None:
                 data = self._pass_over(feed, data, familiar)
             studied += self._study(feed, data)

@@ -7,6 +7,7 @@ from typing import Any
 
 from flownb.files.guards import may_hold_guard, unguarded
 from flownb.files.reading.counting import count_lines
+from flownb.files.reading.csv_converters import numbers_in
 from flownb.files.reading.csv_doubts import Doubts
 from flownb.files.reading.csv_header import (
     HEADER_OF_NUMBERS,
@@ -15,7 +16,7 @@ from flownb.files.reading.csv_header import (
     unique_names,
 )
 from flownb.files.reading.csv_records import Builder, builder
-from flownb.files.reading.csv_rows import Row, careful_rows, next_block, split_block
+from flownb.files.reading.csv_rows import Row, careful_rows, next_block, split_block, split_columns
 from flownb.files.reading.csv_survey import Survey
 from flownb.files.reading.csv_types import EMPTY, TEXT, WIDE, Column, decimal_mark, is_mark
 from flownb.files.reading.errors import Damage
@@ -60,6 +61,9 @@ class CsvParser(Parser):
             for position, column in enumerate(columns)
             if header.names[position] or column.seen.keys() - {EMPTY}
         }
+        self._numbers = {
+            at: kind for at in self._kept if (kind := columns[at].plain_number(marks[at]))
+        }
         self.content.rewind()
         self._building = True
         types = tuple((columns[at].name, columns[at].type(marks[at])) for at in self._kept)
@@ -72,20 +76,34 @@ class CsvParser(Parser):
         feed.take(feed.peek(self._top[0]), self._top[1] - 1)
         options, build_plain = self.content.options, builder(width, self._kept)
         doubts = Doubts(options, dialect, width, self.warn)
+        build_numbered = builder(width, self._kept, self._numbers)
 
-        def build_unguarded(rows: Iterable[list[str]]) -> list[dict[str, Any]]:
+        def build_unguarded(rows: Iterable[Sequence[str]]) -> list[dict[str, Any]]:
             return build_plain([unguarded(c) if "'" in c else c for c in row] for row in rows)
 
+        def by_column(data: bytes, lines: int) -> list[dict[str, Any]] | None:
+            if (columns := split_columns(data, lines, dialect, width)) is None:
+                return None
+            for at, kind in self._numbers.items():
+                columns[at] = numbers_in(columns[at], kind)
+            return build_numbered(zip(*columns, strict=True))
+
+        is_row_per_line = True  # the last block's says which way to try first
         while data := next_block(feed):
             has_guards = options.guards is not False and b"'" in data and may_hold_guard(data)
             build, lines = build_unguarded if has_guards else build_plain, count_lines(data)
+            has_empty_rows = False
             try:
-                rows = split_block(data, dialect)
-                records = build(rows if width > 1 else _checked(rows))
+                records = by_column(data, lines) if is_row_per_line and not has_guards else None
+                if records is None:
+                    rows, has_empty_rows = split_block(data, dialect)
+                    records = build(rows if width > 1 else _checked(rows))
             except Exception:  # from a row's shape or a user's function: find which row, and why
                 records = None
             is_row_per_line = len(records or ()) == lines + (data[-1] not in b"\r\n")
-            if records is None or doubts.may_be_in(data, is_row_per_line=is_row_per_line):
+            if records is None or doubts.may_be_in(
+                data, is_row_per_line=is_row_per_line, has_empty_rows=has_empty_rows
+            ):
                 # A row may go on past the block, and have a guard there.
                 build = build_plain if options.guards is False else build_unguarded
                 yield from self._one_by_one(data, build, doubts)
@@ -207,9 +225,8 @@ def agree_on_types(parsers: Sequence[CsvParser]) -> None:
             )
 
 
-def _checked(rows: Iterable[list[str]]) -> list[list[str]]:
+def _checked(rows: list[list[str]]) -> list[list[str]]:
     """In a file of one column, a line of spaces would pass for a row."""
-    listed = list(rows)
-    if any(row[0].isspace() for row in listed):
+    if any(row[0].isspace() for row in rows):
         raise csv.Error
-    return listed
+    return rows

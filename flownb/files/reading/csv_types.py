@@ -18,7 +18,7 @@ _LONG_RUN = 100  # lines of numbers, after which any text is a surprise
 
 # No text has two spellings, and the common ones come first.
 SPELLINGS = {
-    "integer": r"-?(?:[1-9][0-9]{0,14}+|0)",
+    "integer": r"-?+(?:[1-9][0-9]{0,14}+|0)",
     "point": rf"{_NOT_GROUP}-?{_WHOLE}?\.[0-9]++{_EXPONENT}",
     "point or thousands": rf"{_LEAD}\.[0-9]{{3}}",
     "comma": rf"{_NOT_GROUP}-?{_WHOLE},[0-9]++{_EXPONENT}",
@@ -58,6 +58,7 @@ _WITH_COMMA = {name for name in SPELLINGS if "comma" in name} | {"grouped, with 
 _NEARLY_NUMBER = re.compile(r"[^\w[]{0,3}\d++(?:[.,'\s]\d{3})*(?:[.,]\d++)?\W{0,3}")
 _CODE = re.compile(r"\s*[0+]\d.*")
 _PLAIN = {"integer", "long integer", "exponent", "number or code", "not finite", WIDE, EMPTY}
+_TRUTHS = {text: text.lower() == "true" for text in SPELLINGS["boolean"].split("|")}
 _CONVERTERS: dict[str, Converter] = {"int": int, "float": float, "bool": bool, TEXT: str}
 
 # For each decimal mark: the spellings of whole numbers with thousands, and of fractions.
@@ -148,7 +149,7 @@ class Column:
         }
         for spelling, mark in (("point", r"\."), ("comma", ",")):
             if spelling in known:  # this column's mark is settled, and the plain test is faster
-                known[spelling] = rf"-?{_WHOLE}{mark}[0-9]++"
+                known[spelling] = rf"-?+{_WHOLE}{mark}[0-9]++"
                 known.pop(f"{spelling} or thousands", None)
                 known[f"{spelling}, rare"] = SPELLINGS[spelling]
         if "long integer" in known and WIDE not in self.seen:
@@ -240,7 +241,17 @@ class Column:
         plain = _PLAIN if decimal == "," else _PLAIN | {"point", "point or thousands"}
         if convert in (int, float) and not self.missing and self.seen.keys() <= plain:
             return convert
+        if convert is bool and not (self.given or self.missing or PADDED in self.seen):
+            return _TRUTHS.__getitem__
         return converter_for(convert, decimal, self.missing)
+
+    def plain_number(self, decimal: str | None) -> Converter | None:
+        """`int` or `float`, if each cell is one that `numbers_in` reads exactly."""
+        kind, spellings = self.converter(decimal), self.seen.keys()
+        if kind is int and spellings == {"integer"}:
+            return int
+        is_fraction = spellings <= {"point", "point or thousands", "exponent"}  # -0 has a sign
+        return float if kind is float and is_fraction else None
 
 
 def decimal_mark(columns: Iterable[Column], separator: str) -> str | None:
