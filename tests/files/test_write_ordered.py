@@ -250,3 +250,17 @@ def test_closing_or_dropping_it_frees_the_spool(path, monkeypatch):
         closed.put((0,), 1)
     with pytest.raises(ValueError, match="closed"):
         closed.publish()
+
+
+def test_records_in_order_take_no_memory_for_each_block(path, monkeypatch):
+    use_blocks_of(monkeypatch, 1, most_open=4)
+    file = OrderedFile(path)
+    tracemalloc.start()
+    for n in range(5000):
+        file.put((n,), n)
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < 200_000
+    file.put((2500,), "again")
+    file.forget((7,), deep=True)
+    assert published(file, path) == [*range(7), *range(8, 2500), "again", *range(2501, 5000)]

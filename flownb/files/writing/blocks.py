@@ -1,10 +1,11 @@
 """Sorted blocks of encoded records, and the unnamed file that holds them."""
 
 import math
+import struct
 import tempfile
 import weakref
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ Forget = tuple[Position, bool]  # a prefix, and whether it reaches every depth
 BLOCK_BYTES = 256 * 1024
 ENTRY_BYTES = 128  # the memory an entry takes besides its record
 
+_SIZES = struct.Struct("QQ")
 _pack = msgspec.msgpack.Encoder().encode
 _unpack_keys = msgspec.msgpack.Decoder(tuple[list[Position], list[Forget]]).decode
 _unpack_records = msgspec.msgpack.Decoder(list[bytes]).decode
@@ -41,15 +43,50 @@ class Block(NamedTuple):
     age: int  # a higher one overrules a lower one
     store: "BlockStore"
     offset: int
-    keys_size: int
-    records_size: int
+    end: int
+    parts: int = 1  # the blocks that were joined to make it
 
-    def records(self) -> list[bytes]:
-        return _unpack_records(self.store.read(self.offset + self.keys_size, self.records_size))
+    def joined(self, newer: "Block") -> "Block | None":
+        """Both as one, if `newer` goes on from it. Records in order then take no more memory."""
+        if self.end != newer.offset or not self.last < newer.first:
+            return None
+        return self._replace(last=newer.last, end=newer.end, parts=self.parts + newer.parts)
+
+    def apart(self) -> Iterator["Block"]:
+        """The blocks that were joined. They do not overlap, so one age serves for all."""
+        if self.parts == 1:
+            yield self
+            return
+        for offset, keys, records in self._sizes():
+            bounds = _bounds(*_unpack_keys(self.store.read(offset, keys)))
+            yield Block(
+                *bounds, self.age, self.store, offset - _SIZES.size, offset + keys + records
+            )
+
+    def batches(self) -> Iterator[list[bytes]]:
+        for offset, keys, records in self._sizes():
+            yield _unpack_records(self.store.read(offset + keys, records))
 
     def entries(self) -> Entries:
-        positions, forgets = _unpack_keys(self.store.read(self.offset, self.keys_size))
-        return Entries(positions, self.records(), forgets)
+        """Of a block of one part."""
+        [(offset, keys, _)], [records] = self._sizes(), self.batches()
+        positions, forgets = _unpack_keys(self.store.read(offset, keys))
+        return Entries(positions, records, forgets)
+
+    def _sizes(self) -> Iterator[tuple[int, int, int]]:
+        """Where each part's keys start, their size, and that of the records after them."""
+        offset = self.offset
+        while offset < self.end:
+            keys, records = _SIZES.unpack(self.store.read(offset, _SIZES.size))
+            yield offset + _SIZES.size, keys, records
+            offset += _SIZES.size + keys + records
+
+
+def _bounds(positions: list[Position], forgets: list[Forget]) -> tuple[Bound, Bound]:
+    bounds: list[Bound] = [*positions[:1], *positions[-1:]]
+    for prefix, _ in forgets:
+        bounds += prefix, (*prefix, math.inf)
+    return min(bounds), max(bounds)
 
 
 class BlockStore:
@@ -63,14 +100,11 @@ class BlockStore:
     def add(self, entries: Entries, age: int) -> Block:
         """Store entries, of which there is at least one. A failure harms no earlier block."""
         positions, records, forgets = entries
-        bounds: list[Bound] = [*positions[:1], *positions[-1:]]
-        for prefix, _ in forgets:
-            bounds += prefix, (*prefix, math.inf)
         keys, body = _pack((positions, forgets)), _pack(records)
         offset = self._end
-        self._write(offset, keys, body)
-        self._end = offset + len(keys) + len(body)
-        return Block(min(bounds), max(bounds), age, self, offset, len(keys), len(body))
+        self._write(offset, _SIZES.pack(len(keys), len(body)) + keys, body)
+        self._end = offset + _SIZES.size + len(keys) + len(body)
+        return Block(*_bounds(positions, forgets), age, self, offset, self._end)
 
     def reserve(self, size: int) -> None:
         """Take up room for the next block now, to learn at once whether the disk has it."""

@@ -24,7 +24,7 @@ def records_in_order(blocks: list[Block]) -> Iterator[list[bytes]]:
     """Yield the records that still count, in lists that are never empty."""
     for group in _overlapping(blocks):
         if len(group) == 1:
-            batches = iter([group[0].records()])
+            batches = group[0].batches()
         else:
             batches = (entries.records for entries in _merge(group))
         for batch in batches:
@@ -78,7 +78,7 @@ def _overlapping(blocks: list[Block]) -> Iterator[list[Block]]:
 
 def _merge(blocks: list[Block]) -> Iterator[Entries]:
     """Open each block in turn, and give out whatever lies before the next one begins."""
-    waiting = sorted(blocks, key=attrgetter("first"))
+    waiting = sorted((part for block in blocks for part in block.apart()), key=attrgetter("first"))
     bounds = [block.first for block in waiting[1:]] + [_END]
     opened: list[_OpenBlock] = []
     for block, bound in zip(waiting, bounds, strict=True):

@@ -203,7 +203,11 @@ class OrderedFile:
         if entries.positions:
             self._highest = max(self._highest or (), entries.positions[-1])
         if entries.positions or entries.forgets:
-            self._blocks.append(self._store.add(entries, age=len(self._blocks)))
+            block = self._store.add(entries, age=len(self._blocks))
+            if self._blocks and (joined := self._blocks[-1].joined(block)):
+                self._blocks[-1] = joined
+            else:
+                self._blocks.append(block)
         del self._log[:length]
         self._log_bytes = 0
         self._log_has_forgets = False
