@@ -18,16 +18,32 @@ def canvas(): return get_ipython().magics_manager.registry["FlowMagics"].workspa
 """
 BODY = "each(range({items})):\n    add\n    double\n    negate\ncollect\n"
 TEN_STEPS = "%%flow ten\neach(range(100)):\n" + "    add\n" * 8 + "collect\n"
-PICTURE_SECONDS = 0.1
+PICTURE_SECONDS, CELL_SECONDS = 0.1, 0.01
+# As the extension reports it.
+PAGE = {"dark": False, "width": 900, "height": 800, "subshell": True, "first": False}
+CELLS = {"texts": {}, "canvases": {}, "removed": [], "added": []}
 
 
 def cases() -> Iterator[Case]:
     manager, client = start_new_kernel()
     atexit.register(manager.shutdown_kernel, now=True)
 
-    def run(code: str) -> str:
-        reply = client.execute_interactive(code, output_hook=lambda _: None, timeout=120)
+    def run(code: str, cell: str | None = None) -> str:
+        request = client.session.msg(
+            "execute_request", {"code": code, "silent": False}, metadata={"cellId": cell}
+        )
+        client.shell_channel.send(request)
+        while (reply := client.get_shell_msg(timeout=120))["parent_header"]["msg_id"] != request[
+            "msg_id"
+        ]:
+            pass
+        while client.iopub_channel.msg_ready():
+            client.get_iopub_msg()
         return str(reply["content"]["status"])
+
+    def with_allowance(code: str) -> str:
+        time.sleep(CELL_SECONDS)
+        return run(code)
 
     def first_picture(code: str) -> str:
         request = client.execute(code)
@@ -51,6 +67,20 @@ def cases() -> Iterator[Case]:
         peers={"100 ms": allowance},
         goal=1,
     )
+
+    report = {"comm_id": "page", "target_name": "flownb.page", "data": PAGE | CELLS}
+    client.shell_channel.send(client.session.msg("comm_open", report))
+    small = BODY.format(items=100)
+    run(f"small = flownb.Flow.parse({small!r}, globals())")
+    for name, cell in (("run again", "one"), ("new", None)):
+        yield Case(
+            f"what a cell adds, {name}",
+            100,
+            ours={"magic": partial(run, f"%%flow added\n{small}", cell)},
+            peers={"Flow.run and 10 ms": partial(with_allowance, "small.run();")},
+            goal=1,
+            context={"Flow.run": partial(run, "small.run();")},
+        )
 
     items = 1_000_000
     body = BODY.format(items=items)

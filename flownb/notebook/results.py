@@ -63,7 +63,7 @@ def _sections(run: Run, path: str) -> Iterator[Section]:
         yield "Usage", "", Excerpt.of(usage, index=False)
     if len(done := run.done):
         yield _done(done, f"{path}.done")
-    if len(errors := run.errors):
+    if (run.status != "ok" or run.record.failed_steps) and len(errors := run.errors):
         yield from _failures("Errors", errors, f"{path}.errors")
         failures = (
             failure for loop in run.record.root.walk() for failure, _ in loop.failures.values()
@@ -126,7 +126,8 @@ def _done(done: DataFrame, path: str) -> Section:
         loops = done.groupby("loop", sort=False, observed=True)
         done = loops[[*_COUNTS, "seconds"]].sum().assign(runs=loops.size()).reset_index()
         done = done[["loop", "runs", *_COUNTS, "seconds"]]
-    elif not done["parent"].any():
-        done = done.drop(columns="parent")
-    table = Excerpt.of(done.assign(seconds=done["seconds"].map("{:.2f} s".format)), index=False)
+    elif not any(done["parent"].tolist()):
+        del done["parent"]
+    done["seconds"] = [f"{seconds:.2f} s" for seconds in done["seconds"].tolist()]
+    table = Excerpt.of(done, index=False)
     return "Done", remark or (table.left_out and f"{table.left_out} not shown. See {path}"), table

@@ -10,6 +10,7 @@ from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 
 from flownb.canvas.widget.board import Page
+from flownb.canvas.widget.canvas import FlowCanvas
 from flownb.errors import say, suggest
 from flownb.flow import Flow
 from flownb.notebook.browser import CellLink, Report, answer, in_output_of, on_report
@@ -34,6 +35,7 @@ class Workspace:
         self._jobs: dict[str, Job] = {}
         self.views: list[CanvasView] = []
         self._cleared: list[CanvasView] = []  # at work, in a cell that is being run again
+        self._spares: dict[tuple[str | None, str], FlowCanvas] = {}  # idle, in that cell
         self._being_copied: set[str] = set()  # cells, whose own canvas may be on its way
         self._page, self._title = Page(), Title()
         self._lookout: Sampler | None = None
@@ -123,9 +125,11 @@ class Workspace:
         return self._add(job, cell_id, owns_output=is_one_line or is_flow_cell(source))
 
     def _add(self, job: Job, cell_id: str | None, *, owns_output: bool) -> CanvasView:
-        self.views.append(CanvasView(self._shell, self, job, self._page, cell_id, owns_output))
+        earlier = self._spares.pop((cell_id, job.cell.name), None)
+        view = CanvasView(self._shell, self, job, self._page, cell_id, owns_output, earlier)
+        self.views.append(view)
         self._lookout = self._lookout or Sampler(self._look)
-        return self.views[-1]
+        return view
 
     def _look(self) -> None:
         views = list(self.views)
@@ -146,13 +150,23 @@ class Workspace:
             view.canvas.close()
 
     def _before_cell(self, info: ExecutionInfo) -> None:
-        if info.cell_id:
-            self._close(lambda view: view.cell_id == info.cell_id and not view.is_active)
-            self._cleared = [view for view in self.views if view.cell_id == info.cell_id]
+        cell_id = getattr(info, "cell_id", None)
+        if not cell_id:
+            return
+        for view in [view for view in self.views if view.cell_id == cell_id]:
+            place = cell_id, view.job.cell.name
+            is_sound = self._page.has_extension and not (view.may_be_lost or view.is_active)
+            if is_sound and place not in self._spares:
+                self.views.remove(view)
+                self._spares[place] = view.canvas
+        self._close(lambda view: view.cell_id == cell_id and not view.is_active)
+        self._cleared = [view for view in self.views if view.cell_id == cell_id]
 
     def _after_cell(self, _: object) -> None:
         names, cleared, self._cleared = self._shell.user_ns, self._cleared, []
         self._jobs = {name: job for name, job in self._jobs.items() if names.get(name) is job.flow}
+        while self._spares:
+            self._spares.popitem()[1].close()
         self._close(lambda view: view in cleared and not view.is_active)
         for view in filter(cleared.__contains__, self.views):  # it must stay in sight
             doing = "serving" if view.job.flow.server else "running"
@@ -192,6 +206,7 @@ class Workspace:
                 view.canvas.follow(renamed.flow)
         for view in list(self.views):
             view.canvas.refresh(report.page)
+            view.may_be_lost |= report.is_first
             # The browser has then stopped listening for its output.
             is_cut_off = report.is_first or view.cell_id in report.added
             if is_cut_off and view.is_active and view.cell_id in report.texts:

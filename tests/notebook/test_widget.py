@@ -2,6 +2,8 @@
 
 import bisect
 import re
+import sys
+import threading
 
 import httpx
 import ipywidgets
@@ -415,3 +417,17 @@ def test_the_form_sets_the_cache_and_the_panel_counts_what_it_reused(hand):
     hand.canvas.select(Target("step", "each"))
     hand.canvas.select(Target("step", "price"))
     assert "1 reused" in hand.html
+
+
+def test_a_click_leaves_the_switch_interval_as_it_was(hand):
+    def timers():
+        return [each for each in threading.enumerate() if each.name == "flownb-haste"]
+
+    for timer in timers():
+        timer.join()
+    usual = sys.getswitchinterval()
+    hand("price").click("step", "price")
+    assert sys.getswitchinterval() < usual
+    for timer in timers():
+        timer.join()
+    assert sys.getswitchinterval() == usual

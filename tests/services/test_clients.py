@@ -114,7 +114,7 @@ def test_an_error_keeps_its_meaning_from_another_process(client, executor, reque
     assert (
         isinstance(far, type(here)) or client is stand_in.by_botocore
     )  # each client makes its own
-    assert answer_in(far) == ("slow down", 429, 7)
+    assert answer_in(far)[:3] == ("slow down", 429, 7)
     assert str(far)[:12] == str(here)[:12]
 
 

@@ -14,6 +14,7 @@ from flownb.canvas.paint import Surface, View
 from flownb.canvas.scene import Scene, Target, build_scene
 from flownb.canvas.shapes import Shape, loose_wire
 from flownb.canvas.theme import LIGHT, Theme
+from flownb.canvas.widget.haste import hurry
 from flownb.canvas.widget.parts import Parts
 from flownb.engine import Snapshot
 from flownb.graph.model import Graph
@@ -121,6 +122,9 @@ class Board:
             self._resize()
             self._paint()
 
+    def forget_view(self) -> None:
+        self._moved_view, self._is_fitted = None, False
+
     def _resize(self) -> None:
         if self.size != (self._surface.width, self._surface.height):
             self._surface.resize(*self.size)
@@ -143,6 +147,7 @@ class Board:
             case "wheel":
                 self.zoom(math.exp(-max(-60, min(60, event["deltaY"])) / 300), point)
             case "mousedown" if event["button"] == 0:
+                hurry()
                 self._drag = _Drag(point, self.view, self._hit(point))
             case "mousemove" if drag:
                 self._move(drag, point)

@@ -15,6 +15,7 @@ from typing import Any
 from flownb.canvas.targets import Target
 from flownb.canvas.widget.board import Board, Page
 from flownb.canvas.widget.details import describe_latest
+from flownb.canvas.widget.haste import hurry
 from flownb.canvas.widget.panels import Panel
 from flownb.canvas.widget.parts import Parts, set_class, show
 from flownb.canvas.widget.protocols import FlowLike, Host, RunLike
@@ -59,9 +60,9 @@ class FlowCanvas:
         self._parts = parts = Parts()
         self.board = board = Board(parts, flow.graph, page, self._clicked, self._wired)
         presses: dict[str, Callable[[], object]] = {
-            "run": partial(self._once, "run", host.run),
-            "resume": partial(self._once, "resume", host.resume),
-            "stop": host.stop,
+            "run": partial(self._once, "run", lambda: self.host.run()),
+            "resume": partial(self._once, "resume", lambda: self.host.resume()),
+            "stop": lambda: self.host.stop(),
             "add": partial(self._open, "add"),
             "send": partial(self._open, "send"),
             "undo": partial(self._step_through, lambda: self.flow.undo()),
@@ -190,6 +191,17 @@ class FlowCanvas:
         self.catch_up()
         old.close()
 
+    def hand_to(self, flow: FlowLike, host: Host, page: Page) -> None:
+        """Be as a new canvas would, which costs far less than making its widgets."""
+        with self._lock:
+            self.flow, self.host, self.page = flow, host, page
+            self._server = self._pace = self._noticed = None
+            self.say("")
+            self.offer()
+            self._question.close()
+            self.board.forget_view()
+            self.select(None)
+
     def follow(self, flow: FlowLike) -> None:
         """In place of its own, which is idle."""
         self.flow = flow
@@ -200,12 +212,15 @@ class FlowCanvas:
         self._follow(self._activity not in ("idle", "watching"))
         # A form is left alone: the user may be typing in it.
         is_stale = self._panel_page not in FORMS and self._panel_shows != self._moment()
-        if is_stale or not self._has(self.selected):
+        if self._open_panel and (is_stale or not self._has(self.selected)):
             self.select(self.selected, self._panel_page)
-        self.refresh()
+        else:
+            self.refresh()
 
     def select(self, target: Target | None, page: str = "") -> None:
         """Highlight *target* and open a page of the panel for it. None and ``""`` close it."""
+        if (target or page) and self._activity != "idle":
+            hurry()
         with self._lock:
             if not self._has(target) or (page == "send" and not self.flow.graph.steps):
                 target, page = None, ""

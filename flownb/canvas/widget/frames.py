@@ -93,18 +93,23 @@ class Excerpt:
     @classmethod
     def of(cls, frame: DataFrame, *, index: bool = True, whole: str = "") -> Excerpt:
         """The texts in the column *whole* can be opened, where they are cut."""
+        from pandas import DataFrame
+
         rows, columns = frame.shape
         # One more than is shown on each side, so that pandas draws its row of dots.
-        kept = frame.iloc[
-            _ends(rows, MOST_ROWS, ROWS_WHEN_CUT), _ends(columns, MOST_COLUMNS, MOST_COLUMNS)
-        ]
-        corners = kept.set_axis([brief(name) for name in kept.columns], axis="columns")
-        corners = corners.set_axis([brief(label) for label in kept.index])
+        kept = frame
+        for axis, most, shown in ((0, MOST_ROWS, ROWS_WHEN_CUT), (1, MOST_COLUMNS, MOST_COLUMNS)):
+            if frame.shape[axis] > max(most, 2 * (side := shown // 2 + 1)):
+                kept = kept.take([*range(side), *range(-side, 0)], axis=axis)  # type: ignore[arg-type]
+        cells = {  # numbers and times keep pandas's own formats
+            place: column.array
+            if column.dtype.kind in "fbMm"
+            else [brief(value, name) for value in column]
+            for place, (name, column) in enumerate(kept.items())
+        }
+        corners = DataFrame(cells, index=[brief(label) for label in kept.index])
+        corners.columns = [brief(name) for name in kept.columns]
         corners.index.name = kept.index.name and brief(kept.index.name)
-        for place, (name, column) in enumerate(kept.items()):
-            # Numbers and times keep pandas's own formats.
-            if column.dtype.kind not in "fbMm":
-                corners.isetitem(place, [brief(value, name) for value in column])
         texts = kept[whole].tolist() if whole else []
         long_texts = {f"\0{at}": text for at, text in enumerate(texts) if brief(text) != text}
         return cls(corners, rows, columns, index, long_texts, whole)
@@ -139,10 +144,3 @@ class Excerpt:
     def _format(self) -> dict[str, Any]:
         max_rows = ROWS_WHEN_CUT if self.rows > MOST_ROWS else None
         return {"max_rows": max_rows, "max_cols": MOST_COLUMNS, "index": self.index}
-
-
-def _ends(length: int, most: int, shown: int) -> list[int]:
-    side = shown // 2 + 1
-    if length <= max(most, 2 * side):
-        return list(range(length))
-    return [*range(side), *range(length - side, length)]

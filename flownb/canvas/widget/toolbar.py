@@ -31,6 +31,7 @@ class Toolbar:
             action: parts.button(action, presses[action], icon=icon, description=label, tooltip=tip)
             for action, (icon, label, tip) in _BUTTONS.items()
         }
+        self._state: object = None
         self.status = parts.html("", "flow-status flow-gap")
         buttons = list(self._buttons.values())
         # Stop is away from Run and Resume, so that a double click on it cannot land on them.
@@ -39,6 +40,11 @@ class Toolbar:
     def offer(
         self, flow: FlowLike, activity: Activity, *, can_resume: bool, can_interrupt: bool
     ) -> None:
+        has_steps = bool(flow.graph.steps)
+        state = activity, can_resume, can_interrupt, flow.can_undo, flow.can_redo, has_steps
+        if state == self._state:
+            return
+        self._state = state
         buttons, busy = self._buttons, activity != "idle"
         show(buttons["run"], not busy)
         show(buttons["resume"], can_resume)
@@ -47,10 +53,10 @@ class Toolbar:
         unreachable = activity == "running" and not can_interrupt
         buttons["stop"].tooltip = "Interrupt the kernel to stop" if unreachable else ""
         disabled = {
-            "run": not flow.graph.steps,
+            "run": not has_steps,
             "stop": unreachable,
             "add": busy,
-            "send": activity not in ("idle", "serving") or not flow.graph.steps,
+            "send": activity not in ("idle", "serving") or not has_steps,
             "undo": busy or not flow.can_undo,
             "redo": busy or not flow.can_redo,
         }
