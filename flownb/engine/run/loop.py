@@ -23,10 +23,10 @@ from flownb.engine.run.undoing import after_loop
 from flownb.engine.sources.base import Reading, Source, source_in
 from flownb.engine.sources.choose import source_of
 from flownb.engine.sources.contents import Feed
+from flownb.engine.values.containers import are_scalars
 from flownb.engine.values.saved import Saved
 from flownb.errors import say
 from flownb.graph.model import CONTROL_PORT
-from flownb.identity.values import IMMUTABLE
 
 
 class Loop:
@@ -66,7 +66,7 @@ class Loop:
         record = loop.record
         results = record.results()
         loop.run.tally.received[self.collect_number] += len(results) - 1  # it counts the list
-        if not self.results_may_be_edited or IMMUTABLE.issuperset(map(type, results)):
+        if not self.results_may_be_edited or are_scalars(results):
             return collect(results, at)
         saved = Saved(results[:])  # a resume may send them again
         record.as_sent = record.as_sent or saved
@@ -101,6 +101,7 @@ class Loop:
         run, record = loop.run, loop.record
         totals = run.record.totals[record.name]
         totals.running += 1
+        loop.started = started
         run.running.add(loop)
         try:
             if run.stop.requested:

@@ -33,7 +33,7 @@ def source_of(value: Any, reading: Reading, *, was_made_earlier: bool) -> Source
     """An iterator that *was_made_earlier* than the run may have been used up since."""
     kind = type(value)
     if kind is list or kind is tuple:
-        return MemorySource(value, value[:], reading)
+        return MemorySource(value, tuple(value), reading)  # the collector skips a tuple of scalars
     if kind is range and not value[LONGEST_RANGE_IN_MEMORY:]:
         return MemorySource(value, value, reading)
     if isinstance(value, Records):

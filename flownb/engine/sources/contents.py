@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
 from flownb.engine.record.status import UNFINISHED
+from flownb.engine.values.containers import are_scalars
 from flownb.engine.values.saved import Ids, Saved, Sharing, fingerprint_here
 from flownb.identity.values import IMMUTABLE, UNKNOWN, fingerprint
 
@@ -127,10 +128,7 @@ class AllAtOnce(Contents):
         return self._after_run.is_unchanged()
 
     def edited_among(self, indexes: Iterable[int]) -> list[int]:
-        before, items = self._before, self.items
-        return (
-            [] if before.is_unchanged() else [i for i in indexes if before.changed_parts(items[i])]
-        )
+        return self._before.edited_among(list(indexes))
 
     def undo(self, index: int) -> None:
         self._before.restore(self.items[index])
@@ -253,7 +251,7 @@ class OneByOne(Contents):
 
 def contents_of(items: Any, *, may_edit: bool) -> Contents:
     """Of a list in memory."""
-    if type(items) is range or IMMUTABLE.issuperset(map(type, items)):
+    if type(items) is range or are_scalars(items):
         return Contents(items)
     if (saved := Saved(items, bulky=False)).is_whole:
         return AllAtOnce(items, saved) if saved.has_parts else Contents(items)

@@ -226,3 +226,7 @@ container_of: Callable[[type], Container] = functools.lru_cache(maxsize=512)(_co
 
 def can_change(kinds: Iterable[type]) -> list[type]:
     return [kind for kind in set(kinds) - IMMUTABLE if container_of(kind) is not FIXED]
+
+
+def are_scalars(values: Iterable[Any]) -> bool:
+    return IMMUTABLE.issuperset(map(type, values))

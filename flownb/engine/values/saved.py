@@ -4,18 +4,25 @@ from __future__ import annotations
 
 import copy
 import functools
-import gc
 import threading
 from collections import abc
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from flownb.engine.values.containers import DICT, OPAQUE, TUPLE, Container, can_change, container_of
+from flownb.engine.values.containers import (
+    DICT,
+    OPAQUE,
+    TUPLE,
+    Container,
+    can_change,
+    container_of,
+)
+from flownb.engine.values.layers import MANY, SHORT_ROW, Layer, layer_of
 from flownb.identity.values import IMMUTABLE, UNKNOWN, fingerprint
 
 Ids = abc.Container[int]
 _NOTHING: set[int] = set()
-_SHORT_ROW = 32
+_UNCHECKED_PARTS = 128  # for each value, so many may be read with no look for repeats
 Part = tuple[Any, Container, Any]  # an object, its kind of container, and its contents
 
 
@@ -30,39 +37,39 @@ class Saved:
 
     def __init__(self, values: Sequence[Any], shared: Ids = (), *, bulky: bool = True) -> None:
         self._values = values
-        self._groups: list[tuple[Container, list[Any], list[Any]]] = []
+        self._layers: list[Layer] = []
         self.left_alone: set[int] = set()
         seen: set[int] = set()
-        level, kinds = values, can_change(every := set(map(type, values)))
-        while kinds:
-            inner: list[Any] = []
-            for kind in kinds:
+        spare = _UNCHECKED_PARTS * len(values)
+        columns = [values]
+        for column in columns:  # which grows, by the level below
+            known = () if column is values else shared
+            for kind in can_change(every := set(map(type, column))):
                 container = container_of(kind)
                 if container is OPAQUE or (container.is_bulky and not bulky):
                     self.is_whole = False
                     continue
-                found: Any = level if len(every) == 1 else [at for at in level if type(at) is kind]
-                known = () if level is values else shared
-                if kind is dict and not known and _are_short_and_flat(found):
-                    # To copy one twice is cheaper than to look for repeats.
-                    self._groups.append((DICT, list(found), list(map(dict.copy, found))))
+                found: list[Any] = [*column] if len(every) == 1 else _of_kind(kind, column)
+                size = sum(map(len, found)) if kind is dict or kind is list else spare
+                # To read a small object twice is cheaper than to look for repeats, within a bound.
+                if size < spare and not known and _seem_small_and_distinct(found, size):
+                    spare -= size
+                elif not (found := self._new_among(found, seen, known)):
                     continue
-                objects = self._new_among(found, seen, known)
-                contents = list(map(container.read, objects))
-                self._groups.append((container, objects, contents))
-                if deeper := set(can_change(map(type, container.parts(contents)))):
-                    inner += [part for part in container.parts(contents) if type(part) in deeper]
-            level, kinds = inner, list(every := set(map(type, inner)))
+                elif len(found) < MANY and kind is list:  # its items are as good as values
+                    spare = max(spare, _UNCHECKED_PARTS * sum(map(len, found)))
+                self._layers.append(layer := layer_of(container, found, is_top=column is values))
+                columns += layer.columns()
 
     @classmethod
     def of_flat_row(cls, row: dict[Any, Any]) -> Saved:
         """The same, quicker, for a dict of numbers and strings."""
         saved = object.__new__(cls)
-        saved._values, saved._groups = (row,), [(DICT, [row], [row.copy()])]
+        saved._values, saved._layers = (row,), [Layer(DICT, [row], [row.copy()])]
         saved.left_alone = _NOTHING
         return saved
 
-    def _new_among(self, found: Sequence[Any], seen: set[int], shared: Ids) -> Any:
+    def _new_among(self, found: list[Any], seen: set[int], shared: Ids) -> list[Any]:
         ids = set(map(id, found))
         skipped = {each for each in ids if each in shared} if shared else ()
         if len(ids) < len(found) or skipped or not seen.isdisjoint(ids):
@@ -71,18 +78,18 @@ class Saved:
             ids = ids.difference(seen, skipped)
             found = [each for at, each in {id(each): each for each in found}.items() if at in ids]
         seen |= ids
-        return list(found)
+        return found
 
     @functools.cached_property
     def parts(self) -> dict[int, Part]:
         return {
-            id(each): (each, container, content)
-            for container, objects, contents in self._groups
-            for each, content in zip(objects, contents, strict=True)
+            id(each): (each, layer.container, content)
+            for layer in self._layers
+            for each, content in zip(layer.objects, layer.contents, strict=True)
         }
 
     def _has_repeats(self) -> bool:
-        objects = [each for _, objects, _ in self._groups for each in objects]
+        objects = [each for layer in self._layers for each in layer.objects]
         return self._skipped_some or len(set(map(id, objects))) < len(objects)
 
     @functools.cached_property
@@ -114,18 +121,26 @@ class Saved:
 
     @property
     def has_parts(self) -> bool:
-        return bool(self._groups)
+        return bool(self._layers)
 
     def is_unchanged(self) -> bool:
-        return all(kind.still_hold(objects, contents) for kind, objects, contents in self._groups)
+        return all(layer.is_unchanged() for layer in self._layers)
+
+    def edited_among(self, places: list[int]) -> list[int]:
+        """Of the values at those places."""
+        values, top = self._values, self._layers[0]
+        if len(self._layers) == 1 and len(top.objects) == len(values):  # so they are in line
+            objects, contents = ([each[at] for at in places] for each in (values, top.contents))
+            is_unchanged = top.container.still_hold(objects, contents)
+        else:
+            is_unchanged = self.is_unchanged()
+        return [] if is_unchanged else [at for at in places if self.changed_parts(values[at])]
 
     def looks_unchanged(self) -> bool:
         """Quicker, but it takes a 1 that has become 1.0 for the same."""
         try:
-            for kind, objects, contents in self._groups:
-                if not (
-                    objects == contents if kind is DICT else kind.still_hold(objects, contents)
-                ):
+            for layer in self._layers:
+                if not layer.looks_unchanged():
                     return False
         except Exception:  # an array has come in the place of something else
             return False
@@ -150,12 +165,13 @@ class Saved:
         return _twins([part for part in self._own_parts(value) if not part[1].has_identity], value)
 
 
-def _are_short_and_flat(rows: Sequence[dict[Any, Any]]) -> bool:
-    return (
-        IMMUTABLE.issuperset(map(type, rows[0].values()))
-        and sum(map(len, rows)) <= _SHORT_ROW * len(rows)
-        and IMMUTABLE.issuperset(map(type, gc.get_referents(*rows)))  # their values, at C's speed
-    )
+def _of_kind(kind: type, values: Sequence[Any]) -> list[Any]:
+    return [value for value in values if type(value) is kind]
+
+
+def _seem_small_and_distinct(objects: list[Any], size: int) -> bool:
+    is_worth_it = len(objects) >= MANY and size <= SHORT_ROW * len(objects)
+    return is_worth_it and len(set(map(id, objects[:MANY]))) == MANY
 
 
 def _twins(parts: list[Part], whole: Any) -> dict[int, Any]:
@@ -234,7 +250,7 @@ class Sharing:
 
 
 def _inner_ids(saved: Saved) -> Iterable[int]:
-    return [*(id(at) for _, objects, _ in saved._groups[1:] for at in objects), *saved.left_alone]
+    return [*(id(at) for layer in saved._layers[1:] for at in layer.objects), *saved.left_alone]
 
 
 class _Either:
