@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from types import FunctionType
 from typing import Any
 
 from flownb.engine.define.binding import Binding, ComponentBinding, FunctionBinding
@@ -10,6 +11,8 @@ from flownb.engine.values.containers import can_change
 from flownb.graph.model import Graph
 from flownb.identity.parameters import may_edit, use_of
 from flownb.identity.values import is_ours
+
+_FACTS = frozenset({"index", "total", "item", "parent", "run_id", "meta", "key", "attempt"})
 
 
 def work_may_edit(binding: Binding) -> bool:
@@ -33,6 +36,18 @@ def reads_its_item(binding: Binding) -> bool:
         return False
     attributes = use_of(binding.function, context).attributes
     return attributes is None or "item" in attributes
+
+
+def only_reads_of_context(binding: Binding) -> frozenset[str] | None:
+    """The facts that it reads of its context, if that is all and it cannot keep the context."""
+    if not isinstance(binding, FunctionBinding):
+        return None
+    function, context = binding.function, binding.shape.context_parameter
+    is_bare = type(function) is FunctionType and not hasattr(function, "__wrapped__")
+    if not is_bare or context in function.__code__.co_cellvars:
+        return None
+    attributes = use_of(function, context).attributes
+    return attributes if attributes is not None and attributes <= _FACTS else None
 
 
 def editing_steps(graph: Graph) -> set[str]:

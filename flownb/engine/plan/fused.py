@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from time import monotonic, perf_counter
 from types import FrameType
 from typing import Any, Literal
@@ -18,27 +18,34 @@ from typing import Any, Literal
 from flownb.engine.calls.signals import DROP, STEERING
 from flownb.engine.calls.work import unchanged
 from flownb.engine.define.component import Switch
+from flownb.engine.define.editing import only_reads_of_context
 from flownb.engine.options.shaping import put_into, row_for
 from flownb.engine.plan.wiring import Wiring, component_of
 from flownb.engine.record.counts import Leg
 from flownb.engine.record.results import is_exit, is_output
 from flownb.engine.record.status import DROPPED, HELD, OK
 from flownb.engine.run import unfusing
+from flownb.engine.run.branches import Forking
 from flownb.engine.run.bundles import BundledStep
 from flownb.engine.run.item import ItemRun
 from flownb.engine.run.step import QUICK_ITEMS, QUICK_SECONDS, Fused, WiredStep
+from flownb.engine.values.copies import copies_for_branches
 from flownb.graph.model import Wire
+from flownb.identity.values import IMMUTABLE
 
 # Each branch of a route has its own copy of what follows, and is indented one level more.
 MAX_FUSED_STEPS, MAX_FUSED_SWITCHES = 1000, 64
+MAX_STEPS_IN_BRANCH = 64
 _FIXED_NAMES = {
     "__name__": __name__,
     "CALLS_USERS_CODE": True,
     "DROP": DROP,
     "STEERING": STEERING,
+    "IMMUTABLE": IMMUTABLE,
     "ItemContext": unfusing.ItemContext,
     "ItemRun": ItemRun,
-    "OptionsContext": unfusing.OptionsContext,
+    "WorkersContext": unfusing.WorkersContext,
+    "copies_for_branches": copies_for_branches,
     "holds": unfusing.holds,
     "monotonic": monotonic,
     "clock": perf_counter,
@@ -72,6 +79,7 @@ def fuse(wiring: Wiring) -> list[Leg]:
             careful = leaves_its_thread or is_parallel or is_inner or bool(kind.budget)
             code = _Code(wiring, legs, name, "items", careful=careful)
             code.may_hold = not is_parallel and not has_timers
+            code.is_parallel = is_parallel
             code.may_bundle = is_parallel and not wiring.awaiting
             loop.fused, loop.bundled = code.for_loop(step, kind.wraps_items), code.bundled
     for name, collector in wiring.collectors.items():
@@ -93,6 +101,7 @@ class _Code:
 
     may_hold = False  # no other thread can send to a collector meanwhile
     may_bundle = False
+    is_parallel = False  # and it has the loop's items as they start
 
     def __init__(
         self,
@@ -119,6 +128,7 @@ class _Code:
         sent = self._leg(loop, ("sent",), None)
         body = self._from_port(loop, "out", "m" if wraps_items else "item", sent)
         quick = f"quick[{loop.number}]"
+        envelope = [f"    m = {self._local('loop.envelope')}(index, item)"] if wraps_items else []
         self._setup.append(f"{_TIMING}quick, last = run.tally.quick, clock()")
         return self._function(
             "feed, loop",
@@ -127,7 +137,7 @@ class _Code:
             f"    {_TIMING}{quick} = {quick} + 1 if took < {QUICK_SECONDS} else 0",
             f"    {_TIMING}if {quick} > {QUICK_ITEMS}: entry = index, item; break",
             "    if loop.attention: entry = index, item; break",
-            *(["    m = loop.envelope(index, item)"] if wraps_items else []),
+            *envelope,
             *_indent(body),
         )
 
@@ -147,10 +157,10 @@ class _Code:
         lines += [f"{_TIMING}seconds = run.tally.seconds", "entry = None", *self._setup]
         if self._careful:
             lines += body
-        else:  # it is sure to return, so it may count in local names until then
-            lines += [f"n{leg} = 0" for leg in self._counted]
+        else:  # it is sure to return, so it may count in local names: floats, which add quicker
+            lines += [f"n{leg} = 0.0" for leg in self._counted]
             lines += ["try:", *_indent(list(body)), "finally:"]
-            lines += [f"    counts[{leg}] += n{leg}" for leg in self._counted]
+            lines += [f"    counts[{leg}] += int(n{leg})" for leg in self._counted]
         lines.append("return entry")
         source, steps = "\n".join(_indent(_indent(lines))), frozenset(self._steps)
 
@@ -181,7 +191,7 @@ class _Code:
 
     def _count(self, leg: int) -> str:
         self._counted.add(leg)
-        return f"counts[{leg}] += 1" if self._careful else f"n{leg} += 1"
+        return f"counts[{leg}] += 1" if self._careful else f"n{leg} += 1.0"
 
     def _end(self, status: int, leg: int) -> Lines:
         if self._kind == "group":
@@ -203,7 +213,14 @@ class _Code:
         return [f"{_TIMING}t = clock()"], [wasted], [f"{took}seconds[{step.number}] += t"]
 
     def _attempt(
-        self, statements: Lines, step: WiredStep, message: str, leg: int, *, timed: bool = False
+        self,
+        statements: Lines,
+        step: WiredStep,
+        message: str,
+        leg: int,
+        *,
+        timed: bool = False,
+        if_it_fails: Sequence[str] = (),
     ) -> Lines:
         before, failed, returned = self._timing(step) if timed else ([], [], [])
         is_simple = self._kind != "group" and "error" not in step.outlets
@@ -213,7 +230,7 @@ class _Code:
             "try:",
             *_indent(statements),
             "except Exception as error:",
-            *_indent(failed + self._leave(leg, fail, step, message, "error")),
+            *_indent([*failed, *if_it_fails, *self._leave(leg, fail, step, message, "error")]),
             *returned,
             *(["if stop.abandoned: return None"] if self._careful else []),
         ]
@@ -221,11 +238,10 @@ class _Code:
     # Steps. Each *leg* is the last that the message has been through.
 
     def _from_port(self, step: WiredStep, port: str, message: str, leg: int) -> Lines:
-        wires = self._graph.wires_from(step.name, port)
         lines = None
-        if len(wires) == 1 and not wires[0].options and not step.binding.options.get("keep"):
+        if wire := self._only_wire(step, port):
             self._on_the_way.append(step)
-            lines = self._along(wires[0], message, leg)
+            lines = self._along(wire, message, leg)
             self._on_the_way.pop()
         if lines:
             return lines
@@ -235,6 +251,22 @@ class _Code:
             f"{at}.deliver({self._bind(step.outlets[port])}, {message})",
             self._next,
         ]
+
+    def _only_wire(self, step: WiredStep, port: str) -> Wire | None:
+        """The port's, if it has one, and a message just goes along it."""
+        wires = self._graph.wires_from(step.name, port)
+        is_bare = len(wires) == 1 and not (wires[0].options or step.binding.options.get("keep"))
+        return wires[0] if is_bare else None
+
+    def _enters(self, wire: Wire) -> bool:
+        """Whether it goes to the first port of a step of this loop."""
+        graph, name = self._graph, wire.target
+        is_here = name in graph.steps and graph.scopes[name] == self._scope
+        return is_here and wire.target_port == graph.steps[name].inputs[0].name
+
+    def _plain_call(self, step: WiredStep, message: str, result: str) -> str:
+        function = self._bind(self._wiring.calls[step.name].plain)
+        return f"{result} = {function}({message})  # {step.number}"
 
     def _along(self, wire: Wire, message: str, leg: int) -> Lines | None:
         graph, wiring, name = self._graph, self._wiring, wire.target
@@ -250,8 +282,9 @@ class _Code:
             return self._taken(target, wire.target_port, message, leg)
         if name in wiring.sieves:
             return self._sieved(target, message, leg)
-        is_first_port = wire.target_port == graph.steps[name].inputs[0].name
-        if name not in wiring.calls or graph.scopes[name] != self._scope or not is_first_port:
+        if name in wiring.forks and self._enters(wire):
+            return self._forked(wiring.forks[name], message, leg)
+        if name not in wiring.calls or not self._enters(wire):
             return None
         self._steps.append(target.number)
         return self._step(target, message, leg)
@@ -290,15 +323,17 @@ class _Code:
             return self._batched(step, message, leg)
         result = f"m{len(self._steps)}"
         if built.plain is not None:
-            call = [f"{result} = {self._bind(built.plain)}({message})  # {step.number}"]
+            call = [self._plain_call(step, message, result)]
         elif self._kind == "group":
             return None
+        elif built.contextual and (names := self._read_of_context(step)) is not None:
+            return self._step_that_reads_context(step, names, message, result, leg)
         elif own.emits or own.reads_place:
             return self._step_with_context(step, message, result, leg)
         elif self._can_bundle(step):
             return self._bundled(step, message, leg)
         else:
-            ctx = self._local(f"OptionsContext(loop, {step.number})")
+            ctx = self._local(f"WorkersContext(loop, {step.number})")
             call = [f"{ctx}.index = index; {ctx}.item = item"]
             call += [f"{result} = {self._bind(built.call)}({message}, {ctx})"]
         attempt = self._attempt(call, step, message, leg, timed=built.plain is not None)
@@ -310,13 +345,31 @@ class _Code:
             *_indent(self._drop(step, leg)),
             *self._leave(leg, unfusing.conclude, step, message, result),
         ]
+        onward = self._from_port(step, "out", result, self._leg(step, _PASSED, leg))
+        return self._if_it_steers(result, steer) + onward
+
+    def _if_it_steers(self, result: str, steer: Lines) -> Lines:
         if self._kind == "group":
-            check = [f"if type({result}) in STEERING:", *_indent(steer)]
-        else:  # most steps give one type again and again, and that is quicker to look for
-            last = self._local("None")
-            is_new = f"type({result}) is not {last} and ({last} := type({result})) in STEERING"
-            check = [f"if {is_new}:", f"    {last} = None", *_indent(steer)]
-        return check + self._from_port(step, "out", result, self._leg(step, _PASSED, leg))
+            return [f"if type({result}) in STEERING:", *_indent(steer)]
+        # Most steps give one type again and again, and that is quicker to look for.
+        last = self._local("None")
+        is_new = f"type({result}) is not {last} and ({last} := type({result})) in STEERING"
+        return [f"if {is_new}:", f"    {last} = None", *_indent(steer)]
+
+    def _read_of_context(self, step: WiredStep) -> frozenset[str] | None:
+        is_on_a_cycle = step.name in self._graph.downstream(step.name)
+        return None if is_on_a_cycle else only_reads_of_context(step.binding)
+
+    def _step_that_reads_context(
+        self, step: WiredStep, names: frozenset[str], message: str, result: str, leg: int
+    ) -> Lines:
+        ctx = self._local(new := f"WorkersContext(loop, {step.number})")
+        function = self._bind(self._wiring.calls[step.name].contextual)
+        call = [f"{ctx}.index = index", *[f"{ctx}.item = item"] * (names != {"index"})]
+        call += [f"{result} = {function}({message}, {ctx})  # {step.number}"]
+        renew = f"{ctx} = {new}"  # the error's frames keep the old one
+        attempt = self._attempt(call, step, message, leg, timed=True, if_it_fails=[renew])
+        return attempt + self._result(step, message, result, leg)
 
     def _step_with_context(
         self, step: WiredStep, message: str, result: str, leg: int
@@ -368,6 +421,58 @@ class _Code:
     def _drop(self, step: WiredStep, leg: int) -> Lines:
         return self._end(DROPPED, self._leg(step, (*_TOOK, "dropped"), leg))
 
+    # Forks
+
+    def _forked(self, forking: Forking, message: str, leg: int) -> Lines | None:
+        fork, merge = forking.fork, forking.merge
+        branches = [self._plain_branch(forking, port) for port in forking.names]
+        is_simple = not (fork.binding.options or merge.binding.options or "error" in fork.outlets)
+        if self._kind == "group" or not (is_simple and branches) or None in branches:
+            return None
+        self._steps.append(fork.number)
+        owns = [f"o{len(self._steps)}_{place}" for place in range(len(branches))]
+        copy = f"{_tuple(owns)} = copies_for_branches({message}, item, {len(owns)})"
+        lines = [f"if type({message}) in IMMUTABLE: {' = '.join(owns)} = {message}", "else:"]
+        lines += _indent(self._attempt([copy], fork, message, leg))
+        leg, results = self._leg(fork, _TOOK, leg), list[str]()
+        for steps in branches:
+            message, leg = owns.pop(0), self._leg(fork, ("sent",), leg)
+            so_far = self._bind(forking), _tuple(results), _tuple(owns)
+            for step in steps or ():
+                self._steps.append(step.number)
+                result = f"m{len(self._steps)}"
+                call = self._plain_call(step, message, result)
+                lines += self._attempt([call], step, message, leg, timed=True)
+                steer = self._leave(
+                    leg, unfusing.conclude_in_branch, step, message, result, *so_far
+                )
+                lines += self._if_it_steers(result, steer)
+                message, leg = result, self._leg(step, _PASSED, leg)
+            results.append(message)
+            leg = self._leg(merge, ("received",), leg)
+        self._steps.append(merge.number)
+        merged, fields = f"m{len(self._steps)}", zip(forking.names, results, strict=True)
+        lines.append(f"{merged} = {{{', '.join(f'{self._bind(at)}: {m}' for at, m in fields)}}}")
+        self._on_the_way.append(fork)
+        lines += self._from_port(merge, "out", merged, self._leg(merge, ("finished", "sent"), leg))
+        self._on_the_way.pop()
+        return lines
+
+    def _plain_branch(self, forking: Forking, port: str) -> list[WiredStep] | None:
+        """Its steps, if they are plain calls in one line to the merge."""
+        steps, step = list[WiredStep](), forking.fork
+        while (wire := self._only_wire(step, port)) and len(steps) < MAX_STEPS_IN_BRANCH:
+            if not self._enters(wire):
+                return None
+            step, port = self._wiring.steps[wire.target], "out"
+            if step is forking.merge:
+                return steps
+            built = self._wiring.calls.get(step.name)
+            if built is None or built.plain is None or "error" in step.outlets:
+                return None
+            steps.append(step)
+        return None
+
     # Steps that hold a message and let it go on alone
 
     def _sieved(self, step: WiredStep, message: str, leg: int) -> Lines | None:
@@ -385,8 +490,10 @@ class _Code:
 
     def _batched(self, step: WiredStep, message: str, leg: int) -> Lines | None:
         batcher, built = self._wiring.batchers[step.name], self._wiring.calls[step.name]
-        if not (self.may_hold and batcher.is_alone) or batcher.remembered or not built.prepare:
+        if not batcher.is_alone or batcher.remembered or not built.prepare:
             return None
+        if not self.may_hold:
+            return self._batched_in_turn(step, message, leg) if self.is_parallel else None
         batcher.fused = batcher.fused or self._for_results(step, self._leg(step, (), None))
         holder = self._local(f"{self._bind(batcher.running_in)}(loop)")
         waiting, size = self._local(f"{holder}.waiting"), self._bind(step.binding.options["batch"])
@@ -396,6 +503,19 @@ class _Code:
             f"status[index] = {HELD}",
             self._count(self._leg(step, ("received",), leg)),
             f"if len({waiting}) >= {size}: {holder}.send_waiting()",
+            "continue",
+        ]
+
+    def _batched_in_turn(self, step: WiredStep, message: str, leg: int) -> Lines:
+        batcher, onward = self._wiring.batchers[step.name], self._only_wire(step, "out")
+        # Steps after it would need their own workers, and the order of its results.
+        if onward and is_exit(self._graph, onward) and "error" not in step.outlets:
+            batcher.fused = batcher.fused or self._for_results(step, self._leg(step, (), None))
+        holder = self._local(f"{self._bind(batcher.running_in)}(loop)")
+        return [
+            *self._attempt([f"v = {self._entry(step, message)}"], step, message, leg),
+            self._count(self._leg(step, ("received",), leg)),
+            f"{holder}.receive_in_turn(v)",
             "continue",
         ]
 
@@ -446,6 +566,10 @@ class _Code:
             f"if len({waiting}) >= {queue}.size or monotonic() > {queue}.due: {queue}.send()",
             "continue",
         ]
+
+
+def _tuple(names: Sequence[str]) -> str:
+    return f"({''.join(f'{name}, ' for name in names)})"
 
 
 def _indent(lines: Lines) -> Lines:

@@ -21,7 +21,7 @@ from flownb.engine.plan.messages import gets_one_message
 from flownb.engine.record.results import is_exit, is_output
 from flownb.engine.run import wires
 from flownb.engine.run.batching import BatchingStep
-from flownb.engine.run.branches import fork_to_merge, into_merge, to_each
+from flownb.engine.run.branches import Forking, into_merge, to_each
 from flownb.engine.run.collecting import CollectingStep
 from flownb.engine.run.groups import crossing
 from flownb.engine.run.item import ItemRun, Send, leave
@@ -62,6 +62,7 @@ class Wiring:
         self.calls: dict[str, StepCall] = {}  # for the first in-port
         self.loops: dict[str, Loop] = {}
         self.collectors: dict[str, CollectingStep] = {}
+        self.forks: dict[str, Forking] = {}  # those that have a merge
         self.batchers: dict[str, BatchingStep] = {}
         self.sieves: dict[str, SievingStep] = {}
         self.writers: dict[str, WritingStep] = {}
@@ -247,7 +248,8 @@ class Wiring:
         }
         if (merge := self.graph.closers.get(step.name)) is None:
             return to_each(wired, list(branches.values()), counts=True)
-        return fork_to_merge(wired, branches, self.steps[merge])
+        self.forks[step.name] = Forking(wired, branches, self.steps[merge])
+        return self.forks[step.name].receive
 
     # Wires
 

@@ -25,7 +25,7 @@ class Arrival(NamedTuple):
     port: str
     key: Any
     message: Any
-    hold: Hold
+    hold: Hold  # or its index, for an item of fused code that waits for its turn in a batch
     claim: Claim | None
 
 

@@ -17,6 +17,7 @@ from flownb.engine.concurrency.waiting import Cancelled
 from flownb.engine.options.batch import Halving
 from flownb.engine.options.shaping import put_into, row_for
 from flownb.engine.options.together import UNANSWERED, Member, Raised, answer_together
+from flownb.engine.record.status import HELD
 from flownb.engine.run.arrivals import Arrival
 from flownb.engine.run.groups import Hold, Lane
 from flownb.engine.run.holding import RUN_AHEAD, Holder
@@ -58,7 +59,7 @@ class BatchingStep:
 
 
 class Batching(Holder[list[Entry]]):
-    """Fused code adds to ``waiting``, and calls ``send_waiting`` once that is a batch."""
+    """A lone worker's fused code adds to ``waiting``, and calls ``send_waiting`` for each batch."""
 
     def __init__(self, planned: BatchingStep, loop: LoopRun) -> None:
         options = planned.step.binding.options
@@ -91,6 +92,15 @@ class Batching(Holder[list[Entry]]):
             member.look_up(remembered)
         entry = (hold := Hold(at, at, visit)), member, message, row, given
         return self._arrive(Arrival("", None, entry, hold, None))
+
+    def receive_in_turn(self, entry: Entry) -> None:
+        """From the fused code of a parallel loop."""
+        index, status = entry[0], self._loop.record.status
+        with self._lock:  # later items are due once this one is held, and none sends it before
+            order = self._order_of(status)
+            order.add(index, Arrival("", None, entry, index, None))
+            status[index] = HELD
+        self._keep_up(self._loop, order, index)
 
     def _take(self, arrival: Arrival) -> None:
         self.waiting.append(arrival.message)

@@ -7,7 +7,6 @@ from typing import Any
 
 from flownb.engine.run.item import ItemRun, Send
 from flownb.engine.run.step import WiredStep
-from flownb.identity.values import IMMUTABLE
 
 
 def to_each(step: WiredStep, branches: Sequence[Send], *, counts: bool = False) -> Send:
@@ -26,22 +25,36 @@ def to_each(step: WiredStep, branches: Sequence[Send], *, counts: bool = False) 
     return send_copies
 
 
-def fork_to_merge(fork: WiredStep, branches: Mapping[str, Send], merge: WiredStep) -> Send:
+class Forking:
     """Delivery blocks, so once the branches have returned, all that will come has come."""
-    named, count = list(branches.items()), len(branches)
-    forking, merging, outlets = fork.number, merge.number, merge.outlets
 
-    def gather(message: Any, at: ItemRun) -> Any:
-        tally = at.loop.run.tally
-        sent = tally.sent
-        tally.received[forking] += 1
-        tally.finished[forking] += 1
-        around, merged = at.gathered, {}
+    def __init__(self, fork: WiredStep, branches: Mapping[str, Send], merge: WiredStep) -> None:
+        self.fork, self.merge, self.names = fork, merge, list(branches)
+        self._branches = list(branches.items())
+
+    def receive(self, message: Any, at: ItemRun) -> Any:
+        tally, fork = at.loop.run.tally, self.fork
+        tally.received[fork.number] += 1
+        owns = fork.copies(message, at, len(self.names))
+        tally.finished[fork.number] += 1
+        return self._gather({}, self._branches, owns, at)
+
+    def go_on(
+        self, results: Sequence[Any], later: Sequence[Any], send: Send, message: Any, at: ItemRun
+    ) -> Any:
+        """From inside the branch after those with *results*. The rest get the *later* messages."""
+        at.loop.run.tally.sent[self.fork.number] -= 1  # that branch has been counted
+        (name, _), *rest = self._branches[len(results) :]
+        merged = dict(zip(self.names, results, strict=False))
+        return self._gather(merged, [(name, send), *rest], [*later[::-1], message], at)
+
+    def _gather(
+        self, merged: dict[str, Any], branches: list[tuple[str, Send]], owns: list[Any], at: ItemRun
+    ) -> Any:
+        tally, around, merge = at.loop.run.tally, at.gathered, self.merge
         try:
-            is_immutable = type(message) in IMMUTABLE
-            owns = [message] * count if is_immutable else fork.copies(message, at, count)
-            for name, send in named:
-                sent[forking] += 1
+            for name, send in branches:
+                tally.sent[self.fork.number] += 1
                 arrived: list[Any] = []
                 at.gathered = arrived
                 send(owns.pop(), at)
@@ -49,13 +62,11 @@ def fork_to_merge(fork: WiredStep, branches: Mapping[str, Send], merge: WiredSte
                     merged[name] = arrived[0] if len(arrived) == 1 else arrived
         finally:
             at.gathered = around
-        if len(merged) < count:
-            tally.finished[merging] += 1
+        if len(merged) < len(self.names):
+            tally.finished[merge.number] += 1
             return merge.drop(at)
-        tally.passed[merging] += 1
-        return outlets["out"](merged, at)
-
-    return gather
+        tally.passed[merge.number] += 1
+        return merge.outlets["out"](merged, at)
 
 
 def into_merge(merge: WiredStep, loop: str | None) -> Send:

@@ -67,26 +67,35 @@ class Holder(Generic[Load]):
 
     def _arrive(self, arrival: Arrival) -> None:
         at, host = arrival.hold.at, arrival.hold.host
-        racer, order = outermost_in_parallel(at, host), None
+        racer, order, place = outermost_in_parallel(at, host), None, 0
         with self._lock:
             if racer is None:
                 self._take(arrival)
             else:
                 progress, place = racer.lane
-                order = self._orders.get(id(progress)) or InOrder(progress)
-                self._orders[id(progress)] = order
-                order.add(place, arrival)
+                (order := self._order_of(progress)).add(place, arrival)
         if at.depth and isinstance(host, GroupRun):
             return  # round a cycle it may have the very turn that it would wait for
-        if self._ready or order:
-            self._send_ready()
-        while racer and order and place - order.head > self._run_ahead:
-            if racer.loop.halted or (racer.loop.bundles and racer.loop.bundles.has(order.head)):
-                break  # no worker is on the slow item, so this one must not wait for it
-            self.run.stop.sleep(CATCH_UP_SECONDS)
+        if racer and order:
+            self._keep_up(racer.loop, order, place)
+        elif self._ready:
             self._send_ready()
         if at.failure is not None:
             raise Failed(at.failure)
+
+    def _order_of(self, progress: bytearray) -> InOrder:
+        """Called with the lock."""
+        order = self._orders.get(id(progress))
+        return order or self._orders.setdefault(id(progress), InOrder(progress))
+
+    def _keep_up(self, loop: LoopRun, order: InOrder, place: int) -> None:
+        """Send what is due, and wait while *place* is too far ahead of a slow item."""
+        self._send_ready()
+        while place - order.head > self._run_ahead:
+            if loop.halted or (loop.bundles and loop.bundles.has(order.head)):
+                break  # no worker is on the slow item, so this one must not wait for it
+            self.run.stop.sleep(CATCH_UP_SECONDS)
+            self._send_ready()
 
     def _take_due(self, *, all_of_them: bool = False) -> None:
         for key, order in list(self._orders.items()):

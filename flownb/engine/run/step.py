@@ -24,7 +24,7 @@ from flownb.engine.define.binding import Binding
 from flownb.engine.record.failure import Failed, Failure, without_engine_frames
 from flownb.engine.run.item import ItemRun, LoopRun, Send
 from flownb.engine.run.stopping import after_error
-from flownb.engine.values.copies import private_copy
+from flownb.engine.values.copies import copies_for_branches
 from flownb.engine.values.models import is_validation_error
 from flownb.expressions import ExpressionError
 from flownb.graph.model import CONTROL_PORT, Step
@@ -154,9 +154,7 @@ class WiredStep:
         if type(message) in IMMUTABLE:
             return [message] * count
         try:
-            # A branch may read the item through its context, so none gets the item itself.
-            last = private_copy(message) if message is at.item else message
-            return [*[private_copy(message) for _ in range(count - 1)], last]
+            return copies_for_branches(message, at.item, count)[::-1]
         except Exception as error:
             raise Failed(self.failure(error, message, at.loop, at.index)) from None
 

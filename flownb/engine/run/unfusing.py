@@ -25,6 +25,16 @@ def conclude(
     loop.item_run(index, item).deliver(functools.partial(step.conclude, result), message)
 
 
+def conclude_in_branch(
+    step: WiredStep, leg: int, loop: LoopRun, index: int, item: Any, message: Any, *more: Any
+) -> None:
+    """After the result come the fork, and the first arguments of its ``go_on``."""
+    result, forking, *so_far = more
+    loop.run.tally.arrived(leg, step.number)
+    go_on = functools.partial(forking.go_on, *so_far, functools.partial(step.conclude, result))
+    loop.item_run(index, item).deliver(go_on, message)
+
+
 def fail_step(
     step: WiredStep, leg: int, loop: LoopRun, index: int, item: Any, message: Any, error: Exception
 ) -> None:
@@ -88,8 +98,8 @@ def go_on_from_call(
     ItemRun(loop, index, item).deliver(step.receiver(rest_of_call), message)
 
 
-class OptionsContext(Context):
-    """For the options of a function that takes no context. A worker uses one for all its items."""
+class WorkersContext(Context):
+    """A worker uses one for all its items, where nothing emits through it or can keep it."""
 
     __slots__ = ("_loop", "index", "item")
     index: int

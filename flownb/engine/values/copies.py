@@ -22,14 +22,22 @@ def private_copy(value: Any) -> Any:
         return _copy_other(value)
 
 
+def copies_for_branches(message: Any, item: Any, count: int) -> list[Any]:
+    """A branch may read the *item* through its context, so none gets the item itself."""
+    copies = [private_copy(message) if message is item else message]
+    while len(copies) < count:
+        copies.append(private_copy(message))
+    return copies
+
+
 def _copy_plain(value: Any) -> Any:
     kind = type(value)
-    if kind is dict:
-        if IMMUTABLE.issuperset(map(type, value.values())):
-            return value.copy()
-        return {key: v if type(v) in IMMUTABLE else _copy_plain(v) for key, v in value.items()}
-    if kind is list:
-        return [v if type(v) in IMMUTABLE else _copy_plain(v) for v in value]
+    if kind is dict or kind is list:
+        twin = value.copy()
+        for key, part in value.items() if kind is dict else enumerate(value):
+            if type(part) not in IMMUTABLE:
+                twin[key] = _copy_plain(part)
+        return twin
     if kind is tuple:
         return tuple(_copy_plain(list(value)))
     return _copy_other(value)
