@@ -16,7 +16,7 @@ from benchmarks.inputs import DICTS, KINDS, SCORES, VALUES, drawn
 from benchmarks.ways import ways
 
 DROPPED_RANGES = ((0.05, 0.3), (0.7, 0.95))
-MOST_WITH_ONCE = 50_000
+MOST_WITH_KEYS = 50_000  # the peers take tens of microseconds an item
 
 
 def case(text, items, peers, **names):
@@ -162,7 +162,7 @@ def once_among(items, step, key):
 
 
 def once(kind, items):
-    items, step = items[:MOST_WITH_ONCE], kind.steps[0]
+    items, step = items[:MOST_WITH_KEYS], kind.steps[0]
     key = (lambda row: row["id"]) if kind in DICTS else (lambda value: value)
     yield replace(once_among(items, step, key), shape="no repeats")
     repeated = seeded("once").choices(items[: len(items) // 10 + 1], k=len(items))
@@ -227,6 +227,7 @@ def joined(left, right, then=None):
 
 
 def joins(kind, rows):
+    rows = rows[:MOST_WITH_KEYS]
     yield replace(joined(rows, rows), shape="in order")
     orders = [{**row, "id": f"order-{row['id']:x}", "score": 1} for row in rows]
     shuffled = seeded("join").sample(orders, len(orders))

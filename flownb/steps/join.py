@@ -60,7 +60,10 @@ class Join(Collector):
                     self._keys[handle] = key
                 return None
         if len(others) == 1:  # the usual two ports, in half the time
-            first = self._first(others[0], key)
+            if type(first := waiting[key]) is deque or self._keys:
+                first = self._first(waiting, key)
+            else:
+                del waiting[key]
             return self.send((first, handle) if place else (handle, first))
         match = list(map(self._first, others, repeat(key)))
         return self.send([*match[:place], handle, *match[place:]])

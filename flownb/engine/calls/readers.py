@@ -12,6 +12,7 @@ from flownb.errors import suggest
 from flownb.expressions import compile_template, compile_test, has_expression
 
 CALLS_USERS_CODE = True
+PLAIN_KEYS = frozenset({int, str})  # keys of these types are looked up as they are
 
 
 @dataclass(frozen=True)

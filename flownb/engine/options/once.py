@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from flownb.engine.calls.context import Context
-from flownb.engine.calls.readers import Reader
+from flownb.engine.calls.readers import PLAIN_KEYS, Reader
 from flownb.engine.options.remember import Emitted, Entry, Memory, Outcome
 from flownb.engine.values.copies import private_copy
 from flownb.identity.keys import hashable_key
+from flownb.identity.values import IMMUTABLE
 
 
 class Once(Memory):
@@ -22,15 +23,18 @@ class Once(Memory):
         self.running = {}
 
     def ask(self, message: Any, ctx: Context) -> tuple[Any, Any]:
-        key = hashable_key(self._key_of.read(message, ctx, ctx.tools.workers))
-        if key is None:
+        key = self._key_of.read(message, ctx, ctx.tools.workers)
+        if type(key) not in PLAIN_KEYS and (key := hashable_key(key)) is None:
             raise ValueError(f"{self._step} has once=, but this message's key is empty")
         return key, key
 
-    def find(self, key: Any, asked: Any) -> Outcome | None:
-        if (outcome := self._outcomes.get(key)) is None:
-            return None
+    def peek(self, key: Any, asked: Any) -> Outcome | None:
+        outcome = self._outcomes.get(key)
+        if outcome is None or type(outcome[4]) in IMMUTABLE:
+            return outcome
         return outcome[0], None, outcome[2], outcome[3], private_copy(outcome[4])
+
+    find = peek
 
     def store(self, key: Any, asked: Any, emitted: Emitted | None, *ending: Any) -> None:
         how, port, value = ending

@@ -46,12 +46,15 @@ class RemoteTraceback(Exception):
 
 def without_engine_frames(traceback: TracebackType | None) -> TracebackType | None:
     """The user's part of a traceback. Letting go of the engine's frames also frees their data."""
-    kept = []
+    first = last = None
     while traceback is not None:
         if not (traceback.tb_frame.f_globals.get("__name__") or "").startswith("flownb."):
-            kept.append(traceback)
+            if last is None:
+                first = traceback
+            elif last.tb_next is not traceback:
+                last.tb_next = traceback
+            last = traceback
         traceback = traceback.tb_next
-    for entry in reversed(kept):
-        entry.tb_next = traceback
-        traceback = entry
-    return traceback
+    if last is not None:
+        last.tb_next = None
+    return first

@@ -9,7 +9,7 @@ from time import monotonic
 from types import CoroutineType
 from typing import Any
 
-from flownb.engine.calls.readers import Reader, key_reader
+from flownb.engine.calls.readers import PLAIN_KEYS, Reader, key_reader
 from flownb.engine.concurrency.waiting import Promise
 from flownb.engine.define.collector import Collector, Ready
 from flownb.engine.record.groups import Group
@@ -27,7 +27,6 @@ from flownb.engine.run.step import Fused, WiredStep
 from flownb.identity.keys import hashable_key
 
 CALLS_USERS_CODE = True
-_PLAIN_KEYS = frozenset({int, str})
 
 
 class CollectingStep:
@@ -129,7 +128,7 @@ class Collecting(Holder[tuple[Ready, bool | Exception]]):
 
         def take(message: Any, index: int, item: Any) -> None:
             key = message = message if check is None else check(message)
-            if key_of is not None and type(key := key_of(message)) not in _PLAIN_KEYS:
+            if key_of is not None and type(key := key_of(message)) not in PLAIN_KEYS:
                 key = planned.comparable(key, port, sender)
             status[index] = HELD
             held[member := first + index] = message
