@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 from collections.abc import Sequence
 from itertools import repeat
 from operator import is_
@@ -31,7 +32,9 @@ def column(values: Sequence[Any], kinds: set[type] | None = None) -> Any:
             return np.fromiter(values, dtype=next(iter(kinds)), count=len(values))
     if kinds - {NoneType} == {str} and (text := text_type()).name != "object":
         with contextlib.suppress(UnicodeEncodeError):
-            return pd.Series(values, dtype=text)
+            arrow = _arrow_behind(text)
+            held = arrow.array(values, arrow.large_string()) if arrow else values
+            return pd.Series(pd.array(held, dtype=text), copy=False)
     series = pd.Series(objects(values), dtype=object, copy=False)
     if len(kinds) > 1 and any(issubclass(kind, int | np.integer) for kind in kinds):
         integers = (value for value in values if isinstance(value, int | np.integer))
@@ -46,6 +49,20 @@ def column(values: Sequence[Any], kinds: set[type] | None = None) -> Any:
 def text_type() -> Any:
     """The one that this version of pandas, with its settings, gives to text."""
     return pd.Series([""]).dtype
+
+
+def _arrow_behind(text: Any) -> Any:
+    """pyarrow, if it holds that type. It is quicker without pandas' own checks."""
+    return sys.modules["pyarrow"] if getattr(text, "storage", None) == "pyarrow" else None
+
+
+def chosen_texts(choices: Sequence[str | None], codes: Any) -> Any:
+    """The choice of each code."""
+    text = text_type()
+    if len(codes) and (arrow := _arrow_behind(text)) and codes.min() == codes.max():
+        only = arrow.scalar(choices[codes[0]], arrow.large_string())
+        return pd.array(arrow.repeat(only, len(codes)), dtype=text)
+    return pd.Series(objects(choices), dtype=object).astype(text).array.take(codes)
 
 
 def column_that_may_miss(values: Sequence[Any], kinds: set[type] | None = None) -> Any:

@@ -13,7 +13,7 @@ import pandas as pd
 
 from flownb.engine import cells_of, library_of
 from flownb.files.writing.values import to_plain
-from flownb.tables.columns import are_same, column_like, column_that_may_miss, objects, text_type
+from flownb.tables.columns import are_same, chosen_texts, column_like, column_that_may_miss
 
 
 class PandasTable:
@@ -41,7 +41,7 @@ class PandasTable:
         return made.to_numpy(model.dtype) if _fits(made, model.dtype) else made
 
     def texts(self, choices: Sequence[str | None], codes: Any) -> Any:
-        return pd.Series(objects(choices), dtype=object).astype(text_type()).array.take(codes)
+        return chosen_texts(choices, codes)
 
     def spread(self, made: Any, has_value: Any) -> Any:
         """With a missing value in each of the other rows."""
