@@ -80,7 +80,9 @@ def is_users_class(kind: type) -> bool:
     if kind.__flags__ & (1 << 8) or not kind.__flags__ & (1 << 9):  # it is written in C
         return False
     module = sys.modules.get(name := str(kind.__module__))
-    if name == "builtins":  # so `exec` names the classes of a namespace that has no name
+    # The first is how `exec` names them in a namespace with no name. The second's module may be
+    # an installed launcher, which runs the user's code under its own name.
+    if name in ("builtins", "__main__"):
         return True
     return _is_users(name, getattr(module, "__file__", None))
 
