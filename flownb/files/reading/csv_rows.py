@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator
+from io import BytesIO
 from typing import Any, NamedTuple
 
 from flownb.files.reading.counting import count_byte, count_lines
@@ -90,13 +91,15 @@ def split_columns(data: bytes, lines: int, dialect: Dialect, width: int) -> list
     return columns if has_no_empty_row else None
 
 
-def split_block(data: bytes, dialect: Dialect) -> tuple[list[list[str]], bool]:
+def split_block(data: bytes, lines: int, dialect: Dialect) -> tuple[list[list[str]], bool]:
     """The rows that are not empty, and whether any other is.
 
     Raises ValueError or csv.Error if `careful_rows` is needed.
     """
     _ready_for(data, dialect)
-    rows = list(dialect.split(map(bytes.decode, data.splitlines(keepends=True))))
+    has_lone_returns = lines > count_byte(data, b"\n")
+    source = data.splitlines(keepends=True) if has_lone_returns else BytesIO(data)
+    rows = list(dialect.split(map(bytes.decode, source)))
     filled = list(filter(any, rows))
     has_empty_rows = len(filled) < len(rows)
     mark = re.escape(dialect.separator).encode()

@@ -96,7 +96,7 @@ class CsvParser(Parser):
             try:
                 records = by_column(data, lines) if is_row_per_line and not has_guards else None
                 if records is None:
-                    rows, has_empty_rows = split_block(data, dialect)
+                    rows, has_empty_rows = split_block(data, lines, dialect)
                     records = build(rows if width > 1 else _checked(rows))
             except Exception:  # from a row's shape or a user's function: find which row, and why
                 records = None
