@@ -1,11 +1,10 @@
 """``flownb run``, from its start to its last line, against a script that does the same."""
 
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 from benchmarks.harness import SIZES, Case
+from benchmarks.processes import python
 
 STEPS = """\
 def add(n): return n + 1
@@ -27,18 +26,11 @@ rx.from_iterable(items).pipe(ops.map(add), ops.map(double), ops.map(negate)).sub
 """
 
 
-def output_of(*arguments):
-    command = [sys.executable, *arguments]
-    return lambda: subprocess.run(command, check=True, capture_output=True).stdout
-
-
 def cases():
     with tempfile.TemporaryDirectory() as folder:
         ours, theirs = Path(folder, "ours.py"), Path(folder, "theirs.py")
         for size in SIZES:
             ours.write_text(STEPS.format(size=size) + OURS)
             theirs.write_text(STEPS.format(size=size) + REACTIVEX)
-            cli = output_of("-m", "flownb", "run", ours)
-            yield Case(
-                "3 plain steps", size, {"cli": cli}, {"reactivex": output_of(theirs)}, goal=2
-            )
+            cli = python("-m", "flownb", "run", ours)
+            yield Case("3 plain steps", size, {"cli": cli}, {"reactivex": python(theirs)}, goal=2)
