@@ -1,6 +1,7 @@
 """flownb installs beside the versions that Colab pins, and its main job runs in their kernel."""
 
 import os
+import sys
 
 import nbformat
 import pytest
@@ -18,10 +19,10 @@ PINNED = {
     "ipykernel": "6.17.1",
     "jupyter-client": "7.4.9",
     "traitlets": "5.7.1",
-    "pandas": "2.2.2",
-    "numpy": "2.0.2",
 }
-# These must be older to go with them.
+if sys.version_info < (3, 13):  # later ones have no wheels of these
+    PINNED |= {"pandas": "2.2.2", "numpy": "2.0.2"}
+# The lock's versions of these two do not go with the pins.
 UNLOCKED = {*PINNED, "widgetsnbextension", "nbclient"}
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
