@@ -264,17 +264,20 @@ class Run:
         lines = [f"{step} stopped the run: {why}"]
         if cause is not None and not isinstance(cause, Stop):
             lines.append(f"The last error: {type(cause).__name__}: {_clipped(describe(cause))}")
-        error = FlowError(mask_text("\n".join([*lines, *self._notes()])), self, step)
+        says_how = "--resume" in why  # a resume under the same text would stop again
+        lines += self._notes(None if says_how else "To go on")
+        error = FlowError(mask_text("\n".join(lines)), self, step)
         error.__cause__, error.retried = cause and _fit_to_print(cause), True
         return error
 
-    def _notes(self, going_on: str = "To go on") -> list[str]:
+    def _notes(self, going_on: str | None = "To go on") -> list[str]:
         calls = Counter(self.still_running)
         listed = ", ".join(f"{n} of {call}" if n > 1 else call for call, n in calls.items())
         running = [f"Still running, with the results to be thrown away: {listed}."] if calls else []
         has_begun = any(step.finished > step.failed for step in self.snapshot().steps.values())
         kept = "What has finished is kept. " if has_begun else ""
-        return [*running, f"{kept}{going_on}: {self.resume_hint}"]
+        hint = f"{going_on}: {self.resume_hint}" if going_on else ""
+        return [*running, *filter(None, [(kept + hint).strip()])]
 
     def _mending_the_cell(self, failure: Failure) -> str | None:
         """A resume looks functions up again, but a step's arguments are in the text."""

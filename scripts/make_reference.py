@@ -13,12 +13,11 @@ import pkgutil
 import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from unittest import mock
 
 from pydantic.fields import FieldInfo
 
 from flownb import Component, Flow, Run
-from flownb.cli.arguments import parse_arguments
+from flownb.cli.arguments import make_parser
 from flownb.engine import OPTIONS, ArgumentError, ComponentBinding
 from flownb.notebook.manual import COMMANDS
 from flownb.steps import registry
@@ -246,9 +245,7 @@ def command_rows(parser: argparse.ArgumentParser) -> Iterable[Sequence[str]]:
 
 
 def command_line() -> str:
-    with mock.patch.object(argparse.ArgumentParser, "parse_args", autospec=True) as parse:
-        parse_arguments([])
-    return table(("command", "flag", "does"), command_rows(parse.call_args.args[0]))
+    return table(("command", "flag", "does"), command_rows(make_parser()))
 
 
 PARTS: dict[str, Callable[[], str]] = {

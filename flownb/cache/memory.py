@@ -197,7 +197,8 @@ class Cache(Memory):
             if earlier := asked.version.earlier:
                 asked.version.earlier = []
                 about = asked.version.about(asked.input)
-                self._tell("miss", reason(earlier[0].about, about, self._step.callee))
+                if why := reason(earlier[0].about, about, self._step.callee):
+                    self._tell("miss", why)
             asked.started = perf_counter()
             asked.files = asked.version.files.now(asked.input) if asked.version.files else {}
         return outcome

@@ -15,8 +15,11 @@ def what_changed(old: Mapping[str, Any], new: Mapping[str, Any], function: str) 
     return listed(list(dict.fromkeys(names)) or [function])
 
 
-def reason(earlier: Mapping[str, Any], now: Mapping[str, Any], function: str) -> str:
-    """Each is what a use of the cache is about: its ``parts``, and its input's ``fields``."""
+def reason(earlier: Mapping[str, Any], now: Mapping[str, Any], function: str) -> str | None:
+    """Each is what a use of the cache is about: its ``parts``, and its input's ``fields``.
+
+    None if the input is simply new.
+    """
     parts = earlier.get("parts")
     if isinstance(parts, dict) and parts != now["parts"]:
         if earlier.get("python") != now["python"]:
@@ -30,4 +33,4 @@ def reason(earlier: Mapping[str, Any], now: Mapping[str, Any], function: str) ->
         if gone := [str(name) for name in old if name not in new]:
             return f"calling again, since the rows no longer have {listed(gone)}"
         return "calling again, since the rows have their fields in another order"
-    return "calling for the inputs that it has no result for"
+    return None

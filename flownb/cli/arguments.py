@@ -22,8 +22,7 @@ class Parameter(NamedTuple):
     text: str  # as it was typed
 
 
-def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
-    """Ends the process, with status 2, on bad usage."""
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="flownb", description="Run a notebook's flow without Jupyter.", epilog=_STATUSES
     )
@@ -70,7 +69,9 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
 
     draw = command("draw", "print a flow's picture")
     _add_file(draw, with_name=True)
-    draw.add_argument("--format", choices=["svg", "mermaid"], default="svg")
+    draw.add_argument(
+        "--format", choices=["svg", "mermaid"], default="svg", help="the kind of picture"
+    )
 
     runs = command("runs", "list the stored runs as JSON Lines, or open or delete some")
     actions = runs.add_subparsers(dest="action", metavar="ACTION")
@@ -78,16 +79,24 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     deleting = actions.add_parser("delete", help="delete a run, or the old ones")
     which = deleting.add_mutually_exclusive_group(required=True)
     which.add_argument("run_id", metavar="ID", nargs="?")
-    which.add_argument("--older-than", metavar="DAYS", type=_days)
+    which.add_argument(
+        "--older-than", metavar="DAYS", type=_days, help="all that are older than that"
+    )
+    for each in (run, worker):
+        each.set_defaults(refuse=each.error)
+    return parser
 
-    arguments = parser.parse_args(argv)
+
+def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
+    """Ends the process, with status 2, on bad usage."""
+    arguments = make_parser().parse_args(argv)
     if arguments.command == "run":
         if (arguments.run_id or arguments.force) and not arguments.resume:
-            run.error(f"--{'force' if arguments.force else 'run-id'} goes with --resume")
+            arguments.refuse(f"--{'force' if arguments.force else 'run-id'} goes with --resume")
         if arguments.resume and (arguments.input is not None or arguments.limit is not None):
-            run.error("a resume keeps its run's --input and --limit. Leave them out")
+            arguments.refuse("a resume keeps its run's --input and --limit. Leave them out")
     if arguments.command == "worker" and bool(arguments.tls_cert) != bool(arguments.tls_key):
-        worker.error("--tls-cert and --tls-key go together")
+        arguments.refuse("--tls-cert and --tls-key go together")
     return arguments
 
 

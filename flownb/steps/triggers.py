@@ -32,7 +32,8 @@ class Trigger(Transform):
     role = "trigger"
     tags: ClassVar[Sequence[str]] = ("trigger",)
     refused_options: ClassVar[Mapping[str, str]] = dict.fromkeys(
-        ("retry", "timeout", "rate", "executor", "module"), "put it on the step that does the work"
+        ("retry", "timeout", "rate", "executor", "module", "batch"),
+        "put it on the step that does the work",
     )
 
     def __init__(self) -> None:

@@ -12,10 +12,7 @@ TUTORIALS = sorted((CHECKOUT / "notebooks").glob("*.ipynb"))
 OF_ONE_MACHINE = re.compile(
     r"jupyter\.widget|/(home|Users|root|tmp|var)/|site-packages|127\.0\.0\.1:\d|\b[0-9a-f]{16,}"
 )
-EXPECTED_NOTICE = re.compile(
-    r"4 kept from before look_up changed|\w+: calling for the inputs that it has no result for"
-    r"|100%\|.*\]"
-)
+EXPECTED_NOTICE = re.compile(r"4 kept from before look_up changed|100%\|.*\]")
 
 
 @pytest.fixture(params=TUTORIALS, ids=lambda path: path.stem)
