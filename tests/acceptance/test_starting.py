@@ -1,6 +1,8 @@
 """``flow.start()``: a run on a thread of its own."""
 
 import queue
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -91,3 +93,20 @@ def test_a_resume_is_refused_while_it_runs(gate):
         flow.resume()
     gate.passes.release()
     assert run.wait().value == [0, 10]
+
+
+OUTLIVING = """
+import threading, flownb
+
+def late(number):
+    threading.main_thread().join()
+    import pandas
+    print(pandas.Series([number]).sum())
+
+flownb.Flow.parse("late", globals()).start(7)
+"""
+
+
+def test_a_script_does_not_end_before_its_run():
+    ended = subprocess.run([sys.executable, "-c", OUTLIVING], capture_output=True, text=True)
+    assert (ended.stdout, ended.stderr) == ("7\n", "")
