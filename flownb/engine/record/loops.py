@@ -23,6 +23,7 @@ class Counts(NamedTuple):
     pending: int = 0
 
 
+_COUNTED_AT_ONCE = 1 << 16  # statuses, so that a long loop's are never all copied
 _ALL_OK = [Counts(ok) for ok in range(64)]  # what most runs of an inner loop come to
 
 
@@ -152,15 +153,17 @@ class LoopRecord:
         if (ok := len(self.status)) < len(_ALL_OK) and self.status.count(OK) == ok:
             return _ALL_OK[ok]
         start, ok, dropped, failed = self._settled
-        tail = self.status[start:]
-        found = [at for at in (tail.find(PENDING), tail.find(HELD)) if at >= 0]
-        edge = min(found, default=len(tail))
-        ok, dropped, failed = _add_counts(tail[:edge], ok, dropped, failed)
-        self._settled = (start + edge, ok, dropped, failed)
-        if not found:
-            return Counts(ok, dropped, failed, 0)
-        ok, dropped, failed = _add_counts(tail[edge:], ok, dropped, failed)
-        return Counts(ok, dropped, failed, start + len(tail) - ok - dropped - failed)
+        size, is_settled = len(self.status), True
+        for at in range(start, size, _COUNTED_AT_ONCE):
+            part = self.status[at : min(at + _COUNTED_AT_ONCE, size)]
+            if is_settled:
+                found = [edge for edge in (part.find(PENDING), part.find(HELD)) if edge >= 0]
+                edge, is_settled = min(found, default=len(part)), not found
+                ok, dropped, failed = _add_counts(part[:edge], ok, dropped, failed)
+                self._settled = (at + edge, ok, dropped, failed)
+                part = part[edge:]
+            ok, dropped, failed = _add_counts(part, ok, dropped, failed)
+        return Counts(ok, dropped, failed, max(size, start) - ok - dropped - failed)
 
     def progress(self) -> dict[str, int]:
         counts = self.counts()
