@@ -15,7 +15,7 @@ import nbformat
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-PATIENCE_SECONDS = int(os.environ.get("PATIENCE", 45))
+PATIENCE_SECONDS = 45
 expect.set_options(timeout=PATIENCE_SECONDS * 1000)
 
 NO_NEWS = {"fetchNews": "false", "checkForUpdates": False}
