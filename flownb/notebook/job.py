@@ -60,14 +60,11 @@ class Job:
     def source(self) -> str:
         """The cell's text for the flow as it is now."""
         old = self.link.text if self.link else ""
-        above = old[: old.index("%%flow")].rpartition("\n")[:2] if is_flow_cell(old) else ()
-        lines = [
-            "".join(above) + self.cell.header,
-            *self.flow.to_text().removesuffix("\n").split("\n"),
-        ]
-        self._taken_up = "\n".join(lines if lines[1:] != [""] else lines[:1]) + "\n" * old.endswith(
-            "\n"
-        )
+        before = old[: old.index("%%flow")] if is_flow_cell(old) else ""
+        heading = before[: before.rfind("\n") + 1] + self.cell.header
+        body = self.flow.to_text().removesuffix("\n")
+        ending = "\n" if old.endswith("\n") else ""
+        self._taken_up = (f"{heading}\n{body}" if body else heading) + ending
         return self._taken_up
 
     def copy(self, name: str, link: CellLink | None) -> Job:

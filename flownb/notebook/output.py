@@ -221,12 +221,17 @@ class CanvasView:
     def send(self, port: str, message: Any) -> None:
         self._when_ready(partial(self._press, partial(self.job.send, port, message)))
 
+    @property
+    def _loop_to_hand_to(self) -> Any:
+        """The main thread's, unless this is that thread."""
+        return None if threading.current_thread() is threading.main_thread() else self._main_loop
+
     def _when_ready(self, go: Callable[[], None]) -> None:
         """On the main thread, as the cell would, and with the cell's text as it is then."""
-        if self._main_loop and threading.current_thread() is not threading.main_thread():
+        if loop := self._loop_to_hand_to:
             if self.canvas.page.has_extension:
                 self.canvas.say("The kernel is busy. This starts once it is free.")
-            self._main_loop.call_soon_threadsafe(self._when_ready, go, context=self._context.copy())
+            loop.call_soon_threadsafe(self._when_ready, go, context=self._context.copy())
             return
         try:
             if self.job.flow.server is None:
@@ -265,8 +270,8 @@ class CanvasView:
         def start(reply: Mapping[str, Any]) -> None:
             context = contextvars.copy_context() if reply.get("done") else self._context.copy()
             work = partial(self._perform_pressed, action)
-            if self._main_loop and threading.current_thread() is not threading.main_thread():
-                self._main_loop.call_soon_threadsafe(work, context=context)
+            if loop := self._loop_to_hand_to:
+                loop.call_soon_threadsafe(work, context=context)
             else:
                 context.run(work)
 

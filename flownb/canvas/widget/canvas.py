@@ -8,7 +8,7 @@ import time
 import weakref
 from collections.abc import Callable, Mapping
 from functools import partial
-from html import escape, unescape
+from html import escape
 from importlib.resources import files
 from typing import Any
 
@@ -39,6 +39,7 @@ FORMS = ("add", "send", "edit")
 
 class FlowCanvas:
     _doing: Doing = None
+    _said = ""
     _server: Any = None  # the flow's, also once it has stopped, until another run
 
     def __init__(
@@ -243,7 +244,7 @@ class FlowCanvas:
     def note_refusal(self, field: str, is_refused: bool) -> None:
         self._refused.pop(field, None)
         if is_refused:
-            self._refused[field] = unescape(self._problem.value)
+            self._refused[field] = self._said
 
     @property
     def _is_kernel_busy(self) -> bool:
@@ -279,6 +280,7 @@ class FlowCanvas:
         self._once("send", partial(self.host.send, port, message))
 
     def say(self, problem: str) -> None:
+        self._said = problem
         self._problem.value = escape(mask_text(problem))
         show(self._problem, bool(problem))
 
