@@ -46,7 +46,6 @@ class CanvasView:
     """
 
     canvas: FlowCanvas
-    _doing: Doing = None
     _background: Background | None = None
     _late: tuple[DisplayHandle, DisplayHandle] | None = None  # for the tables and the error
     _shown: weakref.ref[Any] | None = None  # the record that its tables are of
@@ -72,12 +71,12 @@ class CanvasView:
 
     # Showing
 
-    def _open(self, page: Page, spare: FlowCanvas | None = None) -> None:
+    def _open(self, page: Page, spare: FlowCanvas | None = None, doing: Doing = None) -> None:
         self._still = Still(self.job.cell.name, self.cell_id)
         css = self._still.canvas_class, self._still.canvas_style
         if spare:
             spare.hand_to(self.job.flow, self, page)
-        self.canvas = spare or FlowCanvas(self.job.flow, self, page, *css)
+        self.canvas = spare or FlowCanvas(self.job.flow, self, page, *css, doing)
         self._display()
 
     def _display(self) -> None:
@@ -95,9 +94,9 @@ class CanvasView:
         """With new widgets, in the output that is now being made. The old ones may be lost."""
         with self._lock:
             old = self.canvas
-            self._open(old.page)
+            self._open(old.page, doing=old.doing)
             self.canvas.take_over_from(old)
-            if self._doing:
+            if self.canvas.doing:
                 self._make_room_for_the_end()
             elif self.job.flow.server is None:
                 self.show()
@@ -140,16 +139,15 @@ class CanvasView:
 
     @property
     def is_active(self) -> bool:
-        return bool(self._doing) or self.job.flow.server is not None
+        return bool(self.canvas.doing) or self.job.flow.server is not None
 
     # Running
 
     def perform(self, action: Action) -> None:
         """In the background, if the cell's first line says so."""
         earlier = self.job.flow.last
-        self._doing = "background" if self.job.cell.background else "running"
-        self.canvas.begin(self._doing)
-        if self._doing == "background":
+        self.canvas.begin("background" if self.job.cell.background else "running")
+        if self.canvas.doing == "background":
             self._make_room_for_the_end()
             self._background = Background(self.job.flow, action, partial(self._end, earlier, None))
             return self._background.start()
@@ -162,7 +160,7 @@ class CanvasView:
 
     def _end(self, earlier: Run | None, run: Run | None, error: BaseException | None) -> None:
         with self._lock:
-            flow, self._doing, self._background = self.job.flow, None, None
+            flow, self._background = self.job.flow, None
             self.canvas.end()
             # Not by the extension: the cell may be saved or exported as soon as it has ended.
             self._context.copy().run(self._still.update, self._scene(), self.canvas.page.theme)
@@ -243,7 +241,7 @@ class CanvasView:
             go()
 
     def stop(self) -> None:
-        if self._doing != "running":  # that one is interrupted
+        if self.canvas.doing != "running":  # that one is interrupted
             self.job.stop()
             self.stopped()
 
@@ -283,7 +281,7 @@ class CanvasView:
             start({})
 
     def _perform_pressed(self, action: Action) -> None:
-        if self.canvas.is_closed or self._doing:
+        if self.canvas.is_closed or self.canvas.doing:
             return
         if self.owns_output:
             clear_output(wait=True)

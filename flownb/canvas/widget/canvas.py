@@ -38,14 +38,19 @@ FORMS = ("add", "send", "edit")
 
 
 class FlowCanvas:
-    _doing: Doing = None
     _said = ""
     _server: Any = None  # the flow's, also once it has stopped, until another run
 
     def __init__(
-        self, flow: FlowLike, host: Host, page: Page, css_class: str = "", css: str = ""
+        self,
+        flow: FlowLike,
+        host: Host,
+        page: Page,
+        css_class: str = "",
+        css: str = "",
+        doing: Doing = None,
     ) -> None:
-        self.flow, self.host, self.page = flow, host, page
+        self.flow, self.host, self.page, self.doing = flow, host, page, doing
         self.selected: Target | None = None
         self._panel_page, self._panel_shows = "", self._moment()
         self._lock = threading.RLock()
@@ -163,8 +168,8 @@ class FlowCanvas:
 
     @property
     def _activity(self) -> Activity:
-        if self._doing:
-            return self._doing
+        if self.doing:
+            return self.doing
         if self.flow.server is not None:
             return "serving"
         run = self.flow.last
@@ -176,7 +181,7 @@ class FlowCanvas:
 
     def begin(self, doing: Doing) -> None:
         """Draw live until ``end``, while the host runs the flow or starts serving it."""
-        self._doing, self._server = doing, None
+        self.doing, self._server = doing, None
         self._drawn_at = 0.0  # so that the first step draws the first frame
         self._latest_at = time.monotonic()
         self.say("")
@@ -184,11 +189,11 @@ class FlowCanvas:
         self._follow(True)
 
     def end(self) -> None:
-        self._doing = None
+        self.doing = None
         self.catch_up()
 
     def take_over_from(self, old: FlowCanvas) -> None:
-        self._doing, self._server = old._doing, old._server
+        self._server = old._server
         self.catch_up()
         old.close()
 
