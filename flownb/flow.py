@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import contextvars
 import functools
 import numbers
 import os
 import sys
-import threading
 import weakref
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Self
@@ -22,6 +20,7 @@ from flownb.engine import (
     MustGoBack,
     Plans,
     Plugin,
+    Promise,
     Resuming,
     in_a_thread,
     interrupting_async_steps,
@@ -148,8 +147,9 @@ class Flow(Document):
                 if not loop.is_closed():
                     loop.call_soon_threadsafe(ended.set)
 
-        thread = threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True)
-        thread.start()
+        # Python must be free to exit: async steps never end on a loop that has been left.
+        (at_once := Promise()).keep()
+        in_a_thread(work, at_once)
         try:
             with interrupting_async_steps(run.execution.stop):
                 while not ended.is_set():  # a kernel's interrupt does not wake a sleeping loop
@@ -163,7 +163,6 @@ class Flow(Document):
                 ended.set()
                 run.execution.finish()
             raise
-        thread.join()
         return _outcome(run)
 
     def resume(self, run: Run | None = None, *, force: bool = False) -> Run:
