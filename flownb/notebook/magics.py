@@ -70,7 +70,7 @@ class FlowMagics(Magics):
         return None
 
     def _act(self, command: str, name: str, *, force: bool) -> None:
-        job = self.workspace.job(name, create=command == "edit")
+        job = self.workspace.jobs.job(name, create=command == "edit")
         if command == "stop":
             is_active = job.is_running or job.flow.server is not None
             print(f"Stopping {name}." if is_active else f"{name} is not running or serving.")

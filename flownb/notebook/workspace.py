@@ -1,4 +1,4 @@
-"""The flows of one notebook, and the canvases that show them."""
+"""The canvases of one notebook, kept in step with its cells as they run, move and go."""
 
 from __future__ import annotations
 
@@ -6,33 +6,33 @@ import re
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 
 from flownb.canvas.widget.board import Page
 from flownb.canvas.widget.canvas import FlowCanvas
-from flownb.errors import say, suggest
+from flownb.errors import say
 from flownb.flow import Flow
 from flownb.notebook.browser import CellLink, Report, answer, in_output_of, on_report
 from flownb.notebook.job import Job
+from flownb.notebook.jobs import JobsByName
 from flownb.notebook.output import CanvasView
 from flownb.notebook.servers import ServersByCell
 from flownb.notebook.terminal import TextView
 from flownb.notebook.titles import Title
 from flownb.progress import Sampler
-from flownb.text.cell import Cell, is_flow_cell, name_problem, parse_cell
+from flownb.text.cell import is_flow_cell, parse_cell
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import ExecutionInfo
 
 
 class Workspace:
-    """Each name has one job. A cell whose flow has lost its name keeps its canvas and its job."""
+    """A cell whose flow has lost its name keeps its canvas and its job."""
 
     def __init__(self, shell: InteractiveShell) -> None:
         self._shell = shell
         self._kernel = getattr(shell, "kernel", None)
-        self._jobs: dict[str, Job] = {}
+        self.jobs = JobsByName(shell)
         self.views: list[CanvasView] = []
         self._cleared: list[CanvasView] = []  # at work, in a cell that is being run again
         self._spares: dict[tuple[str | None, str], FlowCanvas] = {}  # idle, in that cell
@@ -46,8 +46,6 @@ class Workspace:
             on_report(self._follow_notebook)
             answer("check", self._slips_in)
 
-    # Names
-
     def define(self, line: str, text: str) -> Job:
         """Bind a ``%%flow`` cell's name to its flow. After a mistake, all is as it was."""
         names = self._shell.user_ns
@@ -55,54 +53,16 @@ class Workspace:
         header = re.search(rf"^[ \t]*%%flow[ \t]*{re.escape(line.strip())}.*", source, re.MULTILINE)
         heading = source[: header.end()] if header else f"%%flow {line}"
         cell = parse_cell(f"{heading}\n{text}")
-        self._check_name(cell)
+        self.jobs.check_name(cell)
         with cell.numbering():
             flow = Flow.parse(text, names, name=cell.name)
         for job in {view.job for view in self.views}:
             if cell_id and job.link and job.link.cell_id == cell_id:
                 job.stop_serving()
         job = Job(flow, cell, names, CellLink(cell_id, source) if header else None)
-        self.bind(job)
+        self.jobs.bind(job)
         job.look_for_a_stored_run()
         return job
-
-    def _check_name(self, cell: Cell) -> None:
-        names = self._shell.user_ns
-        if cell.name in names and not isinstance(names[cell.name], Flow):
-            kind = type(names[cell.name]).__name__
-            reason = f"{cell.name} is a {kind} of yours, which the flow would replace"
-            raise cell.error(f"{reason}. Give the flow another name.", cell.name)
-        if cell.name in names and (job := self.job(cell.name)).is_running:
-            raise cell.error(job.still_running, cell.name)
-
-    def bind(self, job: Job) -> None:
-        """Give *job* its name, with the runs that the name has had. Raises DefinitionError."""
-        names, name = self._shell.user_ns, job.cell.name
-        if names.get(name) is job.flow:
-            return
-        self._check_name(job.cell)
-        if name in names:
-            earlier = self.job(name)
-            earlier.stop_serving()
-            job.flow.history = earlier.flow.history
-        names[name], self._jobs[name] = job.flow, job
-
-    def job(self, name: str, *, create: bool = False) -> Job:
-        """The flow that *name* holds. With *create*, a new name gets an empty one."""
-        names = self._shell.user_ns
-        if create and name not in names:
-            if problem := name_problem(name):
-                raise UsageError(problem)
-            names[name] = Flow.parse("", names, name=name)
-        if not isinstance(flow := names.get(name), Flow):
-            if name in names:
-                raise UsageError(f"{name} is a {type(flow).__name__}, not a flow.")
-            flows = [each for each in names if isinstance(names[each], Flow)]
-            hint = suggest(name, flows) or " Run its %%flow cell first; --no-run only defines it."
-            raise UsageError(f"there is no flow named {name}.{hint}")
-        if name not in self._jobs or self._jobs[name].flow is not flow:
-            self._jobs[name] = Job(flow, Cell(f"%%flow {name}", flow.to_text(), 1, name), names)
-        return self._jobs[name]
 
     def stop(self, job: Job) -> None:
         job.stop()
@@ -126,7 +86,7 @@ class Workspace:
 
     def _add(self, job: Job, cell_id: str | None, *, owns_output: bool) -> CanvasView:
         earlier = self._spares.pop((cell_id, job.cell.name), None)
-        view = CanvasView(self._shell, self, job, self._page, cell_id, owns_output, earlier)
+        view = CanvasView(self._shell, self.jobs, job, self._page, cell_id, owns_output, earlier)
         self.views.append(view)
         self._lookout = self._lookout or Sampler(self._look)
         return view
@@ -134,7 +94,7 @@ class Workspace:
     def _look(self) -> None:
         views = list(self.views)
         for view in views:
-            named = self._jobs.get(view.job.cell.name, view.job)
+            named = self.jobs.holder_of_name(view.job) or view.job
             view.look(named.flow.last)
         if self._page.has_extension:
             self._title.follow(view.job.flow for view in views)
@@ -163,8 +123,8 @@ class Workspace:
         self._cleared = [view for view in self.views if view.cell_id == cell_id]
 
     def _after_cell(self, _: object) -> None:
-        names, cleared, self._cleared = self._shell.user_ns, self._cleared, []
-        self._jobs = {name: job for name, job in self._jobs.items() if names.get(name) is job.flow}
+        cleared, self._cleared = self._cleared, []
+        self.jobs.forget_rebound()
         while self._spares:
             self._spares.popitem()[1].close()
         self._close(lambda view: view in cleared and not view.is_active)
@@ -182,7 +142,7 @@ class Workspace:
 
     def _has_a_source(self, view: CanvasView) -> bool:
         job = view.job
-        if (named := self._jobs.get(job.cell.name)) is job:
+        if (named := self.jobs.holder_of_name(job)) is job:
             return True
         is_wanted = named is not None or job.is_a_copy
         return is_wanted and self._page.has_extension and view.is_under_its_source
