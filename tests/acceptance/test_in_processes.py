@@ -149,6 +149,53 @@ def test_an_attribute_that_can_be_neither_sent_nor_imported_is_named(write):
         assert "store.link is a socket" in str(failure(flow.run))
 
 
+SERVICES = """
+import sqlite3, threading, httpx, openai
+client = openai.OpenAI(base_url="http://127.0.0.1:1/a", api_key="first")
+database = sqlite3.connect(":memory:")
+class Service:
+    def __init__(self, prompt):
+        self.lock, self.prompt, self.web = threading.Lock(), prompt, httpx.Client()
+        self.later = None
+service = Service("old")
+registry = {"lock": threading.Lock(), "size": 1, "gone": 1, "pair": (threading.Lock(), 1)}
+def step(n):
+    service.web.headers["x-seen"] = str(n)
+    used = client, database
+    return service.prompt, registry["size"], "gone" in registry
+"""
+
+
+def test_what_can_be_pickled_of_such_an_attribute_is_as_it_is_in_memory(write):
+    services = write("services", SERVICES)
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        assert results(services.step) == results(services.step, pool) == [("old", 1, True)] * 2
+        services.service = services.Service("new")
+        services.service.later = services.threading.Lock()
+        services.registry["size"] = 2
+        del services.registry["gone"]
+        assert results(services.step) == results(services.step, pool) == [("new", 2, False)] * 2
+
+
+@pytest.mark.parametrize(
+    ("edit", "name", "difference"),
+    [
+        ("client = client.copy(base_url='http://127.0.0.1:1/b')", "client", "base_url"),
+        ("client.api_key = 'second'", "client", "api_key"),
+        ("database = sqlite3.connect(file)", "database", "database"),
+        ("service.web.base_url = 'http://127.0.0.1:1'", "service.web", "base_url"),
+        ("registry['pair'] = (threading.Lock(), 2)", "registry['pair']", "[1]"),
+    ],
+)
+def test_one_that_importing_makes_otherwise_is_refused(write, tmp_path, edit, name, difference):
+    services = write("services", SERVICES)
+    services.file = tmp_path / "other.db"
+    exec(edit, vars(services))
+    error = str(failure(parse('step with executor="process"', step=services.step).run))
+    assert f"services.{name} is a " in error
+    assert f"makes one with another {difference}." in error
+
+
 def test_a_module_that_only_the_process_imports_follows_its_file_and_the_folder(
     tmp_path, monkeypatch
 ):

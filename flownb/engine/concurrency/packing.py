@@ -25,7 +25,6 @@ from flownb.engine.concurrency.generators import is_generator
 from flownb.engine.concurrency.unpacking import (
     Parcel,
     Setting,
-    Unsent,
     class_at,
     fill_function,
     function_at,
@@ -34,6 +33,7 @@ from flownb.engine.concurrency.unpacking import (
     new_function,
     this_process,
 )
+from flownb.engine.concurrency.unsent import Unsent, unsent
 from flownb.identity.libraries import is_users_function
 
 _HEADER = ("__name__", "__file__", "__package__", "__path__")
@@ -102,14 +102,20 @@ class _Reach:
     def _setting(self, owner: Any, name: str | int, value: Any) -> Setting:
         is_global = isinstance(owner, ModuleType)
         is_empty = value is None or (type(value) in (dict, list, set) and not value)
-        try:
-            _Pickler(_Nowhere(), self).dump(value)
-        except Exception:
-            value = Unsent(type(value).__name__ if is_global and name in self._names else None)
+        if not self._can_be_sent(value):
+            is_used = name in self._names or isinstance(owner, FunctionType)
+            value = unsent(value, self._can_be_sent) if is_used else Unsent("", {}, {})
         is_filled_later = is_empty and name not in _DEFAULTS
         if is_global and not is_filled_later and not isinstance(value, FunctionType | ModuleType):
             is_filled_later = _is_assigned_in(owner, name)
         return Setting(owner, name, value, is_filled_later)
+
+    def _can_be_sent(self, value: Any) -> bool:
+        try:
+            _Pickler(_Nowhere(), self).dump(value)
+        except Exception:
+            return False
+        return True
 
 
 class _Nowhere:

@@ -17,6 +17,7 @@ from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from flownb.engine.concurrency.generators import generators_in, reseed, reseed_global_generators
+from flownb.engine.concurrency.unsent import Unsent, make_alike
 from flownb.identity.libraries import is_users_namespace
 
 _IMPORTED = os.urandom(8)
@@ -37,12 +38,6 @@ class Setting(NamedTuple):
     name: str | int
     value: Any
     is_filled_later: bool  # so a pool's initializer may have done that
-
-
-class Unsent(NamedTuple):
-    """For a value that cannot be pickled, so that the one made by importing has to do."""
-
-    kind: str | None  # which that one must be of
 
 
 def this_process() -> tuple[int, bytes]:
@@ -109,16 +104,16 @@ def _apply(setting: Setting) -> None:
         setattr(owner, name, value)
 
 
-def _own_value(setting: Setting, is_checked: bool) -> Any:
-    owner, name, (kind,), is_filled_later = setting
+def _own_value(setting: Setting, in_own_process: bool) -> Any:
+    owner, name, wanted, is_filled_later = setting
     if isinstance(name, int):
-        return owner.__closure__[name].cell_contents
-    own = getattr(owner, name, None)
-    if is_checked and not is_filled_later and kind not in (None, type(own).__name__):
-        raise pickle.UnpicklingError(
-            f"{owner.__name__}.{name} is a {kind}, which cannot be pickled, "
-            f"and importing {owner.__name__} does not make one"
-        )
+        own, name = owner.__closure__[name].cell_contents, owner.__code__.co_freevars[name]
+    else:
+        own = getattr(owner, name, None)
+    # In a pool of the user's, an initializer may have put something else there on purpose.
+    is_alike = type(own).__name__ == wanted.kind
+    if wanted.kind and not is_filled_later and (is_alike or in_own_process):
+        make_alike(own, wanted, f"{owner.__name__}.{name}")
     return own
 
 
