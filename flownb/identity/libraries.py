@@ -60,6 +60,8 @@ def _is_users(name: str, file: str | None) -> bool:
     package = name.partition(".")[0]
     if package == "flownb":
         return False
+    if name == "__main__":  # it may be an installed launcher, which runs the user's code as its own
+        return True
     if file is not None:
         return is_users_file(file)
     # A compiled package makes modules that have no file, and its own has one.
@@ -80,9 +82,7 @@ def is_users_class(kind: type) -> bool:
     if kind.__flags__ & (1 << 8) or not kind.__flags__ & (1 << 9):  # it is written in C
         return False
     module = sys.modules.get(name := str(kind.__module__))
-    # The first is how `exec` names them in a namespace with no name. The second's module may be
-    # an installed launcher, which runs the user's code under its own name.
-    if name in ("builtins", "__main__"):
+    if name == "builtins":  # as `exec` names them in a namespace with no name
         return True
     return _is_users(name, getattr(module, "__file__", None))
 
