@@ -28,7 +28,8 @@ class Schedule:
     A schedule whose minute or hour starts with ``*`` comes whenever the clock shows a match.
     """
 
-    def __init__(self, text: str, zone: tzinfo) -> None:
+    def __init__(self, text: str, zone: tzinfo | None) -> None:
+        """With no *zone*, it follows local time."""
         self._text, self._zone = _NICKNAMES.get(text, text), zone
         minute_and_hour = self._text.split()[-5:-3]
         self._is_fixed = not any(field.startswith("*") for field in minute_and_hour)

@@ -88,17 +88,14 @@ class Cron(Timer):
     def next_after(self, timestamp: float) -> float | None:
         from flownb.steps.schedule import Schedule
 
-        zone = _zone_named(self.settings.timezone)
+        name = self.settings.timezone
+        zone = None if name is None else _zone_named(name)
         return Schedule(self.settings.schedule, zone).next_after(timestamp)
 
 
-def _zone_named(name: str | None) -> tzinfo:
+def _zone_named(name: str) -> tzinfo:
     import zoneinfo
 
-    import tzlocal
-
-    if name is None:
-        return tzlocal.get_localzone()
     try:
         return zoneinfo.ZoneInfo(name)
     except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):

@@ -1,5 +1,6 @@
 import queue
 import threading
+import time
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 from zoneinfo import ZoneInfo
@@ -66,6 +67,29 @@ def test_from_any_moment_round_a_change_the_next_firing_is_right(zone, change):
             for now in (each + off for each in quarters[8:32] for off in (-0.5, 0, 600)):
                 expected = next(moment for moment in firings if moment > now)
                 assert cron.next_after(now) == expected, (text, now - stamp(change))
+
+
+@pytest.fixture
+def set_local_zone():
+    with pytest.MonkeyPatch.context() as patch:
+        yield lambda zone: (patch.setenv("TZ", zone), time.tzset())
+    time.tzset()
+
+
+@pytest.mark.parametrize(("zone", "change"), CHANGES)
+def test_with_no_zone_it_follows_local_time(zone, change, set_local_zone):
+    set_local_zone(zone)
+    for schedule in FIXED | WILDCARDS:
+        local, named = cron_of(schedule, None), cron_of(schedule, zone)
+        for now in (stamp(change) + 900 * number for number in range(-12, 12)):
+            assert local.next_after(now) == named.next_after(now), (schedule, now - stamp(change))
+
+
+def test_local_time_may_be_a_rule_with_no_name(set_local_zone):
+    set_local_zone("CET-1CEST,M3.5.0,M10.5.0/3")
+    assert cron_of("@daily", None).next_after(stamp("2026-07-01 12:00")) == stamp(
+        "2026-07-01 22:00"
+    )
 
 
 @pytest.mark.parametrize(
