@@ -12,8 +12,7 @@ from flownb.errors import amount, counted, listed, rough_time
 def trial_line(record: RunRecord) -> str | None:
     """None for any run but a trial that has gone through its items."""
     graph = record.graph
-    outermost = [name for name in graph.loops if graph.scopes[name] is None]
-    loops = [loop for name in outermost for loop in record.runs_of(name)]
+    loops = [loop for name in graph.outermost_loops for loop in record.runs_of(name)]
     if record.limit is None or record.status not in ("ok", "partial") or not loops:
         return None
     tried, whole = len(loops[0].status), loops[0].source.whole

@@ -52,7 +52,7 @@ class Pace:
     """Follows one run's outermost loops through its snapshots."""
 
     def __init__(self, graph: Graph) -> None:
-        self._loops = [loop for loop in graph.loops if graph.scopes[loop] is None]
+        self._loops = graph.outermost_loops
         # An inner loop that stops fails the item around it, and is counted there.
         self._going_on = {
             loop: [

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from flownb.engine import LoopState, Snapshot
-from flownb.graph.model import END, Graph, Step
+from flownb.graph.model import Graph, Step
 
 
 class Progress(NamedTuple):
@@ -16,12 +16,6 @@ class Progress(NamedTuple):
 
 def loops_counted_in(graph: Graph) -> dict[str, str | None]:
     """For each body step, the loop whose items it counts; None after a split or a batch."""
-    targets: dict[str, list[str]] = {name: [] for name in graph.steps}
-    for wire in graph.wires:
-        if wire.target != END:
-            targets[wire.source].append(wire.target)
-    for opener, closer in graph.closers.items():
-        targets[opener].append(closer)
     counted = {name: scope for name, scope in graph.scopes.items() if scope is not None}
     regrouped: set[str] = set()
     waiting = [
@@ -31,7 +25,7 @@ def loops_counted_in(graph: Graph) -> dict[str, str | None]:
     ]
     while waiting:
         source = waiting.pop()
-        for name in targets[source]:
+        for name in graph.followers[source]:
             if name not in regrouped and counted.get(name) == counted[source]:
                 regrouped.add(name)
                 waiting.append(name)

@@ -141,6 +141,10 @@ class Graph:
         return tuple(name for name, step in self.steps.items() if step.role == "loop")
 
     @cached_property
+    def outermost_loops(self) -> tuple[str, ...]:
+        return tuple(name for name in self.loops if self.scopes[name] is None)
+
+    @cached_property
     def closers(self) -> dict[str, str]:
         """Each loop's collect and each fork's merge, where it has one."""
         return {opener: closer for closer, opener in self.closes.items()}

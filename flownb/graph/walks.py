@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
 
-Links = Mapping[str, Sequence[str]]
+Node = TypeVar("Node")
 
 
-def upstream_first(starts: Iterable[str], links: Links) -> list[str]:
+def upstream_first(starts: Iterable[Node], links: Mapping[Node, Sequence[Node]]) -> list[Node]:
     """All that *starts* reach, each after whatever leads to it other than round a cycle."""
     seen = set()
     finished = []
@@ -27,7 +28,7 @@ def upstream_first(starts: Iterable[str], links: Links) -> list[str]:
     return finished[::-1]
 
 
-def cycle_groups(links: Links) -> dict[str, str]:
+def cycle_groups(links: Mapping[str, Sequence[str]]) -> dict[str, str]:
     """A label for each node. Two nodes share one exactly when each leads to the other."""
     backwards: dict[str, list[str]] = {node: [] for node in links}
     for node, targets in links.items():

@@ -7,6 +7,7 @@ from collections import Counter
 from itertools import accumulate, pairwise
 
 from flownb.canvas.layout.blocks import Block, Column, Link, links_by_source
+from flownb.graph.walks import upstream_first
 
 PADDING = 20  # inside an outline, and round the page
 _GAP, _WIDE_GAP, _FRAME_GAP = 34, 48, 22
@@ -49,7 +50,9 @@ def _rank(blocks: list[Block], leaving: dict[Block, list[Link]], first: int) -> 
     for block in blocks:
         block.column = first if block.kind == "entry" else after_entries
     ranked = set()
-    for block in _feeders_first(blocks, leaving):
+    # Reversed, as the walk starts with the last, and its order decides where a cycle is cut.
+    targets = {block: [link.target for link in reversed(leaving[block])] for block in blocks}
+    for block in upstream_first(blocks, targets):
         ranked.add(block)
         for link in leaving[block]:
             if link.target not in ranked:
@@ -58,26 +61,6 @@ def _rank(blocks: list[Block], leaving: dict[Block, list[Link]], first: int) -> 
     for block in blocks:
         if block.kind == "exit":
             block.column = last + 1
-
-
-def _feeders_first(blocks: list[Block], leaving: dict[Block, list[Link]]) -> list[Block]:
-    """Reverse postorder: only the link that closes a cycle points backward in it."""
-    seen, finished = set(), []
-    for root in blocks:
-        if root in seen:
-            continue
-        seen.add(root)
-        path = [(root, iter(leaving[root]))]
-        while path:
-            block, links = path[-1]
-            target = next((link.target for link in links if link.target not in seen), None)
-            if target is None:
-                finished.append(block)
-                path.pop()
-            else:
-                seen.add(target)
-                path.append((target, iter(leaving[target])))
-    return finished[::-1]
 
 
 def _size_gaps(columns: list[Column], links: list[Link]) -> None:
