@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib.util
-import ipaddress
 import os
 import re
 
@@ -67,10 +66,3 @@ def grpc_addresses() -> dict[str, str]:
         if addresses.setdefault(wire_name(found[1]), found[2]) != found[2]:
             raise ValueError(f"FLOWNB_MODULES gives {found[1]} two addresses. Replicas need NATS")
     return addresses
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"

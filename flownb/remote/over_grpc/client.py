@@ -17,6 +17,7 @@ from flownb.remote.background import result_of
 from flownb.remote.errors import ModuleRefusal, ModuleUnavailable, too_large
 from flownb.remote.over_grpc import protocol
 from flownb.remote.wire import Packet
+from flownb.steps.triggers import is_loopback
 
 if TYPE_CHECKING:
     from flownb.remote.wire import Destination
@@ -64,7 +65,7 @@ class GrpcTransport:
         if address := self._addresses.get(module):
             target = address.removeprefix("tls://")
             # A token leaves this machine only under TLS.
-            is_far = not environment.is_loopback(target.rpartition(":")[0])
+            is_far = not is_loopback(target.rpartition(":")[0].strip("[]"))
             is_secure = target != address or bool(token and is_far)
             authority, silence = environment.authority_file(), environment.silence_seconds()
             self._method = _method(target, is_secure, authority, silence, os.getpid())

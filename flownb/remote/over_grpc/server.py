@@ -16,6 +16,7 @@ from flownb.remote.environment import File
 from flownb.remote.errors import ModuleError, ModuleRefusal
 from flownb.remote.over_grpc import protocol
 from flownb.remote.service import Service
+from flownb.steps.triggers import is_loopback
 
 _OPTIONS = [
     *protocol.OPTIONS,
@@ -51,7 +52,7 @@ class GrpcServer:
         self._host = f"[{host.strip('[]')}]" if ":" in host else host
         self._login = f"Bearer {token}".encode() if token else None
         self._credentials = _credentials(cert, key)
-        if not environment.is_loopback(host) and not (token and self._credentials):
+        if not is_loopback(host.strip("[]")) and not (token and self._credentials):
             raise ValueError(
                 f"to listen on {host or 'every address'}, beyond this machine, a worker needs a "
                 f"token in {environment.TOKEN_VARIABLE}, --tls-cert and --tls-key"

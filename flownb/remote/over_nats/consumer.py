@@ -10,7 +10,6 @@ from time import monotonic
 
 from nats.aio.msg import Msg
 from nats.js import api
-from nats.js.errors import APIError
 
 from flownb.remote import wire
 from flownb.remote.errors import ModuleRefusal
@@ -138,7 +137,7 @@ class Consumer:
                 if self._connection.nats.is_connected:
                     return await ask()
             except PASSING as error:
-                if isinstance(error, APIError) and error.err_code in streams.REFUSALS:
+                if streams.is_refusal(error):
                     raise
             if self._is_leaving and not self._connection.nats.is_connected:
                 raise ConnectionError

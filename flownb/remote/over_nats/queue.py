@@ -140,9 +140,8 @@ class RunQueue:
 
     def _ride_out(self, error: Exception, connection: Connection, module: str) -> None:
         self._has_streams = False  # the server may come back empty
-        is_refusal = isinstance(error, APIError) and error.err_code in streams.REFUSALS
         self._down_since = self._down_since or monotonic()
-        if is_refusal or monotonic() - self._down_since > self._patience:
+        if streams.is_refusal(error) or monotonic() - self._down_since > self._patience:
             raise ModuleUnavailable(
                 f"module {module}: JetStream at {connection.shown} did not take the hop: {error}"
             ) from None

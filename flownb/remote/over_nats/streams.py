@@ -18,7 +18,12 @@ RESULT_SECONDS = 30 * 24 * 3600
 SPARE_BYTES = 256  # for the headers that storing adds
 _SUBJECT_TAKEN = 10071
 # JetStream's codes for a lack of room, subjects in use by another stream, and a failed store.
-REFUSALS = frozenset({10002, 10023, 10047, 10054, 10065, 10077, 10097})
+_REFUSALS = frozenset({10002, 10023, 10047, 10054, 10065, 10077, 10097})
+
+
+def is_refusal(error: Exception) -> bool:
+    """As against an outage, which passes."""
+    return isinstance(error, APIError) and error.err_code in _REFUSALS
 
 
 def hop_subject(module: str, run: str = "*", identity: str = "*") -> str:
