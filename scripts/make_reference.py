@@ -1,6 +1,6 @@
 """The parts of the manual's reference that are made from the code.
 
-The pages of steps and options are made whole. In any other page, what stands between
+The page of steps and options is made whole. In any other page, what stands between
 ``<!-- made: NAME -->`` and ``<!-- end -->`` is made by ``PARTS[NAME]``, and a number after
 ``<!--module.CONSTANT-->`` is that constant of flownb.
 """
@@ -62,32 +62,19 @@ EDITS += " arguments set_arguments set_options retype undo redo"
 RUN_MEMBERS = "status value table outputs usage written still_running resume wait stop id"
 RUN_TABLES = "done items errors handled nodes"
 
-STEPS_INTRODUCTION = """\
-A step's arguments are listed with their defaults, in the order that positional ones fill them.
-Unless it says otherwise, a step has the ports `in` and `out`. Each takes the [options](options.md)
-{common}, and any others that it names.
-[Loops, branches, batches and joins](loops.md) shows the steps at work."""
-
-OPTIONS_INTRODUCTION = """\
-Options follow `with`, as in `look_up with retry=3, timeout=5`. `@flownb.step(retry=3)` gives a
-function defaults, and `None` in the text takes one away. [Steps](steps.md) says which options each
-built-in step takes."""
-
 OPTIONS_ORDER = """\
-## The order in which they apply
+Options follow `with`, as in `look_up with retry=3, timeout=5`. They apply in this order:
 
-1. `map` builds the input, and `schema` and the function's own model validate it. A failure here is
-   never retried.
-2. `once` reads its key from that input. To key on a field that `map` leaves out, write
-   `once="{{$item.id}}"`.
-3. `cache` looks for a stored result of that input.
-4. Each try of `retry` waits for `rate`, and then has `timeout` seconds to run: here, on the
-   `executor`, or on the `module`.
-5. `into` puts the result beside the message as it arrived, before `map`.
-6. `keep` copies what is sent.
+1. `map` builds the input, and `schema` and the function's own model validate it, with no retry.
+2. `once` reads its key from that input, and `cache` looks for its result. To key on a field that
+   `map` leaves out, write `once="{{$item.id}}"`.
+3. Each try of [`retry`](errors.md#retries) waits for `rate`, and then has `timeout` seconds to run.
+4. `into` puts the result beside the message as it arrived, and `keep` copies what is sent."""
 
-More on [`retry`, `timeout` and `rate`](errors.md#retries), [`cache` and `once`](cache.md),
-[`batch`](loops.md#batches), [`executor`](processes.md) and [`module`](modules.md)."""
+STEPS_INTRODUCTION = """\
+Arguments are listed with their defaults, in positional order.
+[Loops, branches, batches and joins](loops.md) shows the steps at work. Each takes the options
+{common}, and these further ones."""
 
 
 def table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -121,54 +108,56 @@ def takes(kind: type[Component], option: str) -> bool:
     return True
 
 
-def section(kind: type[Component], common: Sequence[str]) -> Iterable[str]:
-    example = EXAMPLES.get(kind.name, {})
-    yield f"## {kind.name}"
+def out_ports(kind: type[Component]) -> str:
+    if kind.role == "fork":
+        return "one for each block"
+    if kind.name == "route":
+        return "one for each test, `default`, `error`"
+    ports = ComponentBinding(kind, (), EXAMPLES.get(kind.name, {}), {}).ports
+    return listed(port.name for port in ports if port.direction == "out" and not port.is_system)
+
+
+def further_options(kind: type[Component], common: Sequence[str]) -> str:
+    lacking = [name for name in OPTIONS if not takes(kind, name)]
+    further = [name for name in OPTIONS if name not in (*lacking, *common)]
+    if len(lacking) >= len(further):
+        return listed(further)
+    return f"all but {listed(lacking)}" if lacking else "all"
+
+
+def overview(kinds: Sequence[type[Component]], common: Sequence[str]) -> str:
+    """One row for the steps that have the same out-ports and options."""
+    alike: dict[tuple[str, str], list[str]] = {}
+    for kind in kinds:
+        traits = out_ports(kind), further_options(kind, common)
+        alike.setdefault(traits, []).append(f"[`{kind.name}`](#{kind.name})")
+    rows = [(", ".join(links), *traits) for traits, links in alike.items()]
+    return table(("steps", "out-ports", "further options"), rows)
+
+
+def section(kind: type[Component]) -> Iterable[str]:
+    yield f"### {kind.name}"
     yield inspect.cleandoc(kind.__doc__ or "")
     if fields := kind.Settings.model_fields:
         yield "\n".join(setting(name, field) for name, field in fields.items())
-    ports = [port for port in ComponentBinding(kind, (), example, {}).ports if not port.is_system]
-    ways_in = listed(port.name for port in ports if port.direction == "in")
-    ways_out = listed(port.name for port in ports if port.direction == "out")
-    if kind.role == "fork":
-        ways_out = "one for each block"
-    lacking = [name for name in OPTIONS if not takes(kind, name)]
-    further = [name for name in OPTIONS if name not in (*lacking, *common)]
-    arguments = ", ".join(f"{name}={as_code(value)}" for name, value in example.items())
-    notes = [f"Example: `{kind.name}({arguments})`."] if example else []
-    if ways_in != "`in`":
-        notes.append(f"In: {ways_in}.")
-    if ways_out != "`out`":
-        notes.append(f"Out: {ways_out}.")
-    if len(lacking) < len(further):
-        notes.append(f"Options: all but {listed(lacking)}." if lacking else "Options: all.")
-    elif further:
-        notes.append(f"Options: {listed(further)}.")
-    if notes:
-        yield " ".join(notes)
 
 
 def steps_page() -> Iterable[str]:
     kinds = [kind for kind in map(registry.find, registry.BUILT_IN_MODULES) if kind]
     common = [name for name in OPTIONS if all(takes(kind, name) for kind in kinds)]
-    yield "# Built-in steps"
+    yield "# Steps and options"
     yield NOTICE
-    yield STEPS_INTRODUCTION.format(common=listed(common))
-    yield ", ".join(f"[`{kind.name}`](#{kind.name})" for kind in kinds)
-    for kind in kinds:
-        yield from section(kind, common)
-
-
-def options_page() -> Iterable[str]:
-    yield "# Options"
-    yield NOTICE
-    yield OPTIONS_INTRODUCTION
-    rows = [
-        (f"`{name}={option.example}`", "step or wire" if option.on_wires else "step", option.doc)
-        for name, option in OPTIONS.items()
-    ]
-    yield table(("option", "on a", "meaning"), rows)
+    yield "## Options"
+    rows = [(f"`{name}={option.example}`", option.doc) for name, option in OPTIONS.items()]
+    yield table(("option", "meaning"), rows)
     yield OPTIONS_ORDER
+    on_wires = [f"`{name}`" for name, option in OPTIONS.items() if option.on_wires]
+    yield f"A wire takes only {' and '.join(on_wires)}."
+    yield "## Built-in steps"
+    yield STEPS_INTRODUCTION.format(common=listed(common))
+    yield overview(kinds, common)
+    for kind in kinds:
+        yield from section(kind)
 
 
 def meaning(member: object) -> str:
@@ -198,10 +187,13 @@ def members(kind: type, names: str) -> str:
 
 def run_tables() -> str:
     run = Flow.parse("each([1]):\n    str").run()
-    rows = [
-        (f"`{name}`", meaning(getattr(Run, name)), f"`{', '.join(getattr(run, name).columns)}`")
-        for name in RUN_TABLES.split()
-    ]
+    rows = []
+    first_with: dict[str, str] = {}
+    for name in RUN_TABLES.split():
+        columns = ", ".join(getattr(run, name).columns)
+        first = first_with.setdefault(columns, name)
+        shown = f"`{columns}`" if first == name else f"those of `{first}`"
+        rows.append((f"`{name}`", meaning(getattr(Run, name)), shown))
     return table(("on a `Run`", "has", "columns"), rows)
 
 
@@ -274,8 +266,7 @@ def filled(text: str) -> str:
 
 def pages() -> dict[Path, str]:
     made = {path: filled(path.read_text(encoding="utf-8")) for path in REFERENCE.glob("*.md")}
-    for name, page in {"steps.md": steps_page(), "options.md": options_page()}.items():
-        made[REFERENCE / name] = "\n\n".join(page) + "\n"
+    made[REFERENCE / "steps.md"] = "\n\n".join(steps_page()) + "\n"
     return made
 
 

@@ -12,6 +12,7 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 
+import flownb
 from flownb import Flow, FlowError
 from flownb.expressions.functions import CONSTANTS, FUNCTIONS
 from flownb.files.reading.options import Options
@@ -113,13 +114,18 @@ def test_the_index_leads_to_every_page():
     ("page", "names"),
     [
         ("expressions.md", [*FUNCTIONS, *CONSTANTS]),
-        ("reading-files.md", [field.name for field in dataclasses.fields(Options)]),
+        ("files.md", [field.name for field in dataclasses.fields(Options)]),
     ],
     ids=["expressions", "read"],
 )
 def test_the_reference_names_all_that_the_code_has(page, names):
     code = " ".join(re.findall(r"`([^`\n]+)`", prose(REFERENCE / page)))
     assert set(names) <= set(re.findall(r"\w+", code.lower()))
+
+
+def test_the_reference_has_every_public_name():
+    code = " ".join(re.findall(r"`([^`\n]+)`", " ".join(map(prose, REFERENCE.glob("*.md")))))
+    assert set(flownb.__all__) <= set(re.findall(r"\w+", code))
 
 
 # The table of what is kept: each column's option, whether it is durable, and whether it resumes.
