@@ -65,7 +65,7 @@ def wanted(topic: str, asked: argparse.Namespace) -> Iterator[Case]:
     for case in importlib.import_module(f"benchmarks.bench_{topic}").cases():
         case.ours = {w: work for w, work in case.ours.items() if w in (asked.ways or [w])}
         is_named = re.search(asked.only, case.name) and re.search(asked.shape, case.shape)
-        if is_named and case.ours and case.items in (asked.items or [case.items]):
+        if is_named and case.ours and case.items >= asked.least:
             yield case
 
 
@@ -90,7 +90,7 @@ def main() -> None:
     parser.add_argument("--every-shape", action="store_true", help="not only the worst")
     parser.add_argument("--seed", default="0", help="from which the inputs are drawn")
     parser.add_argument("--cpu", action="store_true", help="time this process's CPU, not the clock")
-    parser.add_argument("--items", type=int, nargs="+", help="only the cases of these sizes")
+    parser.add_argument("--least", type=int, default=0, help="only cases of so many items")
     parser.add_argument("--ways", nargs="+", help="only these of api, magic and cli")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--memory", action="store_true", help="measure peak memory instead")

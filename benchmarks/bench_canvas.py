@@ -1,17 +1,14 @@
-"""What the picture costs: drawing a flow, and running one while it is drawn live."""
+"""What it costs to lay a flow out and paint it."""
 
 import time
 from functools import partial
-from unittest.mock import Mock
 
-from benchmarks.harness import Case
+from benchmarks.harness import Case, seeded
 from flownb import Flow
 from flownb.canvas.layout import layout
 from flownb.canvas.paint import Surface
 from flownb.canvas.scene import build_scene
 from flownb.canvas.svg import to_svg
-from flownb.canvas.widget.board import Page
-from flownb.canvas.widget.canvas import FlowCanvas
 
 FRAME_SECONDS = 0.1  # the canvas is sampled ten times a second
 
@@ -30,15 +27,10 @@ each(rows):
     same
 collect
 """
-THREE_PLAIN_STEPS = "each(rows):\n    same\n    same\n    same\ncollect\n"
 
 
 def same(message):
     return message
-
-
-def parse(text, rows):
-    return Flow.parse(text, {"same": same, "rows": list(range(rows))})
 
 
 def lay_out_and_paint(graph, snapshot):
@@ -52,39 +44,36 @@ def write_svg(graph, snapshot):
     to_svg(graph, snapshot)
 
 
-def run_unseen(flow):
-    return len(flow.run().value)
-
-
-def run_live(flow, canvas):
-    canvas.begin("running")
-    try:
-        return run_unseen(flow)
-    finally:
-        canvas.end()
+def drawn_text(count):
+    """About so many steps, in lines, forks and loops that nest as they are drawn."""
+    random, lines = seeded(f"steps {count}"), []
+    while len(lines) < count:
+        depth = random.randint(0, 4)
+        lines += [f"{'    ' * level}each(rows):" for level in range(depth)]
+        body = ["same"] * random.randint(1, 4)
+        if branches := random.choice((0, 2, 5)):
+            body += [
+                "fork:",
+                *(f"    .b{n}:\n{'    ' * (depth + 2)}same" for n in range(branches)),
+                "merge",
+            ]
+        lines += ["    " * depth + line for line in body]
+        lines += [f"{'    ' * level}collect" for level in reversed(range(depth))]
+    return "\n".join(lines)
 
 
 def cases():
-    for tens in (1, 20):
-        flow = parse(TEN_STEPS * tens, rows=3)
-        picture = flow.graph, flow.run().snapshot()
-        yield Case(
-            f"lay out and paint {len(flow.graph.steps)} steps",
-            len(flow.graph.steps),
-            ours={"api": partial(lay_out_and_paint, *picture)},
-            peers={"a 100 ms frame": partial(time.sleep, FRAME_SECONDS)},
-            goal=1,
-            context={"as SVG": partial(write_svg, *picture)},
-        )
-
-    items = 1_000_000
-    seen, unseen = parse(THREE_PLAIN_STEPS, items), parse(THREE_PLAIN_STEPS, items)
-    canvas = FlowCanvas(seen, Mock(notice=""), Page())
-    yield Case(
-        "a run with the canvas live",
-        items,
-        ours={"api": partial(run_live, seen, canvas)},
-        peers={"with no canvas": partial(run_unseen, unseen)},
-        goal=1 / 1.05,
-    )
-    canvas.close()
+    for count in (10, 200):
+        texts = {"blocks": TEN_STEPS * (count // 10), "a line": "same\n" * count}
+        for shape, text in (texts | {"drawn": drawn_text(count)}).items():
+            flow = Flow.parse(text, {"same": same, "rows": [1, 2]})
+            picture = flow.graph, flow.run().snapshot()
+            yield Case(
+                f"lay out and paint about {count} steps",
+                len(flow.graph.steps),
+                ours={"api": partial(lay_out_and_paint, *picture)},
+                peers={"a 100 ms frame": partial(time.sleep, FRAME_SECONDS)},
+                goal=1,
+                context={"as SVG": partial(write_svg, *picture)},
+                shape=shape,
+            )

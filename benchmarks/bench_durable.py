@@ -3,39 +3,31 @@
 Each contender stores the result of every call before it goes on, and starts with nothing stored.
 """
 
-import atexit
 import functools
 import itertools
-import json
 import os
-import shutil
 import tempfile
-from pathlib import Path
 
 import joblib
 from dbos import DBOS
 
-import flownb
 from benchmarks.harness import Case
+from benchmarks.records import rows_of_records
+from benchmarks.ways import looped, ways
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
-TEXT = "each:\n    clean\n    enrich\n    label\ncollect"
-FOLDER = Path(tempfile.mkdtemp(prefix="flownb-bench-"))
-atexit.register(shutil.rmtree, FOLDER, ignore_errors=True)
-MOST_FOR_DBOS = 200  # it takes milliseconds for a step
 _numbers = itertools.count()
 
 
-def clean(flight):
-    return {**flight, "delay": max(0, flight["delay"])}
+def clean(row):
+    return {**row, "id": max(0, row["id"])}
 
 
-def enrich(flight):
-    return {**flight, "route": f"{flight['origin']}-{flight['destination']}"}
+def enrich(row):
+    return {**row, "code": f"row-{row['id']}"}
 
 
-def label(flight):
-    return {**flight, "late": flight["delay"] > 15}
+def label(row):
+    return {**row, "is_even": row["id"] % 2 == 0}
 
 
 STEPS = (clean, enrich, label)
@@ -46,19 +38,14 @@ def through(steps, rows):
     return [third(second(first(row))) for row in rows]
 
 
-def with_flownb(flow, rows):
-    os.environ["FLOWNB_HOME"] = str(FOLDER / "flownb")
-    return flow.run(rows, durable=True).value
-
-
-def with_joblib(rows):
-    memory = joblib.Memory(FOLDER / f"joblib-{next(_numbers)}", verbose=0)
+def with_joblib(folder, rows):
+    memory = joblib.Memory(f"{folder}/joblib-{next(_numbers)}", verbose=0)
     return through(map(memory.cache, STEPS), rows)
 
 
 @functools.cache
-def dbos_workflow():
-    database = f"sqlite:///{FOLDER / 'dbos.sqlite'}"
+def dbos_workflow(folder):
+    database = f"sqlite:///{folder}/dbos.sqlite"
     settings = {"log_level": "ERROR", "run_admin_server": False, "enable_otlp": False}
     DBOS(config={"name": "bench", "system_database_url": database, **settings})
     steps = [DBOS.step()(step) for step in STEPS]
@@ -71,23 +58,23 @@ def dbos_workflow():
     return workflow
 
 
-def made_up(count):
-    return [
-        {"id": n, "delay": n % 90 - 20, "origin": "LIS", "destination": "OPO"} for n in range(count)
-    ]
+def with_dbos(folder, rows):
+    return dbos_workflow(folder)(rows)
+
+
+def case(folder, name, peer, goal, rows):
+    steps = {step.__name__: step for step in STEPS}
+    ours = ways(looped(*steps), durable=True, items=rows, **steps)
+    return Case("", len(rows), ours, {name: functools.partial(peer, folder, rows)}, goal)
 
 
 def cases():
-    inputs = {"made up": [made_up(10), made_up(2000)]}
-    if DATA.is_dir():
-        inputs["flights"] = [json.loads((DATA / "flights-20k.json").read_text())[:MOST_FOR_DBOS]]
-    flow = flownb.Flow.parse(TEXT, globals(), "bench")
-    for kind, sizes in inputs.items():
-        for rows in sizes:
-            ours = {"api": functools.partial(with_flownb, flow, rows)}
-            peers = [("joblib.Memory", with_joblib, 5)]
-            if len(rows) <= MOST_FOR_DBOS:
-                peers.append(("DBOS", dbos_workflow(), 10))
-            for name, peer, goal in peers:
-                work = {name: functools.partial(peer, rows)}
-                yield Case(f"3 durable steps, {kind}, against {name}", len(rows), ours, work, goal)
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["FLOWNB_HOME"] = folder
+        for name, peer, goal, most in (
+            ("joblib", with_joblib, 5, 2000),
+            ("DBOS", with_dbos, 10, 200),
+        ):
+            make = functools.partial(case, folder, name, peer, goal)
+            yield from rows_of_records(f"3 durable steps, against {name}", make, most)
+        DBOS.destroy()

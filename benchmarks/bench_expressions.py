@@ -3,20 +3,28 @@
 Each is timed alone, and a test and a template also as a flow's step.
 """
 
-import json
 from collections.abc import Callable, Iterator
-from itertools import compress
+from dataclasses import replace
+from functools import partial
+from itertools import compress, product
+from random import Random
 from typing import Any, NamedTuple
 
 import jinja2
 import jmespath
 from cel_expr_python import cel
 
-from benchmarks.harness import Case, Work, real_file
+from benchmarks.harness import Case, Work, seeded
+from benchmarks.inputs import word
 from benchmarks.ways import ways
 from flownb.expressions import compile_template, compile_test
 
-SIZES = (10, 10_000)
+SIZES = (10, 5000)
+SHAPES = {  # the most items in a message, and how a price is drawn
+    "short lists": (2, Random.randint),
+    "long lists": (20, Random.randint),
+    "fractions": (6, Random.uniform),
+}
 
 
 class Job(NamedTuple):
@@ -84,18 +92,25 @@ JOBS = [
         lambda m: [item["sku"] for item in m["items"] if item["price"] > 4],
         "m['items'] | selectattr('price', 'gt', 4) | map(attribute='sku') | list",
         "items[?price > `4`].sku",
-        "m.items.filter(i, i.price > 4).map(i, i.sku)",
+        "m.items.filter(i, double(i.price) > 4.0).map(i, i.sku)",
     ),
 ]
 
 
-def _message(number: int) -> dict[str, Any]:
-    return {
-        "user": {"id": str(number), "firstName": "John", "lastName": "Doe"},
-        "items": [{"sku": f"k{price}", "price": price} for price in range(10)],
-        "delay": number % 40,
-        "origin": ("SFO", "LAX")[number % 2],
-    }
+def _messages(count: int, shape: str) -> list[dict[str, Any]]:
+    random, (most_items, price) = seeded(shape), SHAPES[shape]
+    return [
+        {
+            "user": {"id": str(number), "firstName": word(random), "lastName": word(random)},
+            "items": [
+                {"sku": word(random), "price": price(random, 0, 9)}
+                for _ in range(random.randint(0, most_items))
+            ],
+            "delay": random.randint(-10, 60),
+            "origin": random.choice(("SFO", "LAX", "Zürich")),
+        }
+        for number in range(count)
+    ]
 
 
 def _peers(job: Job, messages: list[Any]) -> dict[str, Work]:
@@ -119,9 +134,9 @@ def _against_both(
     yield Case(f"expression: {name}, by hand", items, ours, {"lambda": by_hand}, goal=1 / 3)
 
 
-def _alone(job: Job, messages: list[Any], label: str = "") -> Iterator[Case]:
+def _alone(job: Job, messages: list[Any]) -> Iterator[Case]:
     ours, by_hand = {"api": _over(job.ours, messages)}, _over(job.by_hand, messages)
-    return _against_both(job.name + label, len(messages), ours, _peers(job, messages), by_hand)
+    return _against_both(job.name, len(messages), ours, _peers(job, messages), by_hand)
 
 
 def _in_a_flow(messages: list[Any]) -> Iterator[Case]:
@@ -148,10 +163,10 @@ def _in_a_flow(messages: list[Any]) -> Iterator[Case]:
 
 
 def cases() -> Iterator[Case]:
-    for size in SIZES:
-        messages = [_message(number) for number in range(size)]
-        for job in JOBS:
-            yield from _alone(job, messages)
-        yield from _in_a_flow(messages)
-    if flights := real_file("flights-20k.json"):
-        yield from _alone(LATE, json.loads(flights.read_bytes()), " on flights")
+    for size, make in product(SIZES, (*(partial(_alone, job) for job in JOBS), _in_a_flow)):
+        made = [
+            replace(case, name=f"{case.name}: {size:,} messages", shape=shape)
+            for shape in SHAPES
+            for case in make(_messages(size, shape))
+        ]
+        yield from sorted(made, key=lambda case: case.name)

@@ -1,35 +1,39 @@
 """Ten times the items, steps or nesting, against the small flow run ten times."""
 
-from benchmarks.bench_steps import add, looped
 from benchmarks.harness import Case
-from flownb import Flow
+from benchmarks.inputs import KINDS, items_of, itself, row
+from benchmarks.ways import looped, ways
 
 
 def nested(depth):
     """One item at each level but the first, so that the work grows with the depth alone."""
-    lines = ["each(range(2000)):"]
+    lines = ["each(items):"]
     for level in range(1, depth):
         lines += ["    " * level + "each([0]):"]
-    lines += ["    " * depth + "add"]
+    lines += ["    " * depth + "itself"]
     return "\n".join(lines + ["    " * level + "collect" for level in reversed(range(depth))])
 
 
-def runner(text, items=0, times=1):
-    names = {"add": add, "items": list(range(items))}
-    return lambda: {Flow.parse(text, names).run().status for _ in range(times)}
+def growth(large, small, fewer=1):
+    def make(kind, items):
+        names = {"step": kind.steps[0], "itself": itself}
+        tenth = ways(small, items=items[: len(items) // fewer], **names)["api"]
+        peers = {"a tenth, ten times": lambda: [len(tenth()) for _ in range(10)]}
+        ours = {"api": ways(large, items=items, **names)["api"]}
+        yield Case("", len(items), ours, peers, goal=10 / 11, compared=bool)
 
-
-def growth(name, count, large, small):
-    tenth = {"a tenth, ten times": runner(*small, 10)}
-    return Case(name, count, {"api": runner(*large)}, tenth, goal=10 / 11)
+    return make
 
 
 def cases():
-    plain, batched = looped("add", "add", "add"), looped("add", "batch(10)", "sum")
-    yield growth("ten times the items", 10**6, (plain, 10**6), (plain, 10**5))
-    yield growth("ten times the batches", 10**6, (batched, 10**6), (batched, 10**5))
-    long, short = looped(*["add"] * 50), looped(*["add"] * 5)
-    yield growth("ten times the steps, 50", 10**4, (long, 10**4), (short, 10**4))
-    longer = looped(*["add"] * 500)
-    yield growth("ten times the steps, 500", 10**4, (longer, 10**4), (long, 10**4))
-    yield growth("ten times the nesting", 2000, (nested(21), 0), (nested(3), 0))
+    plain, batched = looped("step", "itself", "itself"), looped("step", "batch(10)", "max")
+    five, fifty, many = (looped(*["itself"] * count) for count in (5, 50, 500))
+    for name, make, count in (
+        ("items", growth(plain, plain, 10), 10**6),
+        ("batches", growth(batched, batched, 10), 10**6),
+        ("steps, from 5", growth(fifty, five), 10**4),
+        ("steps, from 50", growth(many, fifty), 10**4),
+        ("nesting", growth(nested(21), nested(3)), 2000),
+    ):
+        inputs = ((kind, items_of(kind, count // 2, count)) for kind in KINDS)
+        yield from row(f"ten times the {name}", make, inputs)

@@ -8,15 +8,16 @@ from functools import partial
 from jupyter_client.manager import start_new_kernel
 
 from benchmarks.harness import Case
+from benchmarks.inputs import KINDS
+from benchmarks.records import JSON_SHAPES, sparse
 
 SET_UP = """%load_ext flownb
 import flownb
-def add(n): return n + 1
-def double(n): return n * 2
-def negate(n): return -n
+from benchmarks import inputs, records
+from benchmarks.inputs import add, itself
 def canvas(): return get_ipython().magics_manager.registry["FlowMagics"].workspace.views[-1].canvas
 """
-BODY = "each(range({items})):\n    add\n    double\n    negate\ncollect\n"
+BODY = "each(items):\n    a\n    b\n    c\ncollect\n"
 TEN_STEPS = "%%flow ten\neach(range(100)):\n" + "    add\n" * 8 + "collect\n"
 PICTURE_SECONDS, CELL_SECONDS = 0.1, 0.01
 # As the extension reports it.
@@ -70,27 +71,31 @@ def cases() -> Iterator[Case]:
 
     report = {"comm_id": "page", "target_name": "flownb.page", "data": PAGE | CELLS}
     client.shell_channel.send(client.session.msg("comm_open", report))
-    small = BODY.format(items=100)
-    run(f"small = flownb.Flow.parse({small!r}, globals())")
+    run(f"a = b = c = itself; items = []; bare = flownb.Flow.parse({BODY!r}, globals())")
     for name, cell in (("run again", "one"), ("new", None)):
-        yield Case(
-            f"what a cell adds, {name}",
-            100,
-            ours={"magic": partial(run, f"%%flow added\n{small}", cell)},
-            peers={"Flow.run and 10 ms": partial(with_allowance, "small.run();")},
-            goal=1,
-            context={"Flow.run": partial(run, "small.run();")},
-        )
+        for make in (*JSON_SHAPES, sparse):
+            assert run(f"items = list(records.made_up(records.{make.__name__}, 100))") == "ok"
+            yield Case(
+                f"what a cell adds, {name}",
+                100,
+                ours={"magic": partial(run, f"%%flow added\n{BODY}", cell)},
+                peers={"Flow.run and 10 ms": partial(with_allowance, "bare.run();")},
+                goal=1,
+                context={"Flow.run": partial(run, "bare.run();")},
+                shape=make.__name__,
+            )
 
     items = 1_000_000
-    body = BODY.format(items=items)
-    run(f"bare = flownb.Flow.parse({body!r}, globals())")
-    run(f"%%flow drawn --no-run\n{body}")
-    yield Case(
-        "a million items with the canvas live",
-        items,
-        ours={"magic": partial(run, 'canvas().begin("running")\ndrawn.run()\ncanvas().end()')},
-        peers={"no canvas": partial(run, "bare.run();")},
-        goal=1 / 1.05,
-        context={"with the tables too": partial(run, "%flow run drawn")},
-    )
+    run(f"%%flow drawn --no-run\n{BODY}")
+    for number, kind in enumerate(KINDS):
+        drawing = f"items = inputs.items_of(kind, {items}, {items})"
+        assert run(f"kind = inputs.KINDS[{number}]; a, b, c = kind.steps; {drawing}") == "ok"
+        yield Case(
+            "a million items with the canvas live",
+            items,
+            ours={"magic": partial(run, 'canvas().begin("running")\ndrawn.run()\ncanvas().end()')},
+            peers={"no canvas": partial(run, "bare.run();")},
+            goal=1 / 1.05,
+            context={"with the tables too": partial(run, "%flow run drawn")},
+            shape=kind.name,
+        )

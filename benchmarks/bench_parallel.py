@@ -2,12 +2,13 @@
 
 import asyncio
 import time
+from dataclasses import replace
 from multiprocessing.pool import ThreadPool
 
 import joblib
 
-from benchmarks.harness import SIZES, Case
-from benchmarks.ways import ways
+from benchmarks.inputs import KINDS, items_of, row, rows
+from benchmarks.ways import case, looped
 
 CALL_SECONDS = 0.005
 LONG_CALL_SECONDS = 0.1
@@ -17,8 +18,8 @@ def same(n):
     return n
 
 
-def each_same(numbers):
-    return [same(n) for n in numbers]
+def each_same(items):
+    return [same(item) for item in items]
 
 
 def parts(results):
@@ -42,8 +43,8 @@ def burn(n):
     return n
 
 
-def parallel(step, items, count):
-    return ways(f"each(items, parallel={count}):\n    {step}\ncollect", **globals(), items=items)
+def parallel(body, items, count, peers, goal):
+    return case(looped(*body, how=f"parallel={count}"), items, peers, goal, **globals())
 
 
 def by_thread_pool(function, items, count):
@@ -76,46 +77,44 @@ def by_joblib(function, items):
     return lambda: joblib.Parallel(n_jobs=2)(joblib.delayed(function)(n) for n in items)
 
 
+def no_op(kind, items):
+    yield parallel(["same"], items, 8, {"ThreadPool.imap": by_thread_pool(same, items, 8)}, 2)
+
+
+def waiting(kind, items):
+    peers = {"the ideal": ideal(len(items) / 50 * CALL_SECONDS, items)}
+    context = {"ThreadPool.imap": by_thread_pool(wait, items, 50)}
+    yield replace(parallel(["wait"], items, 50, peers, 1 / 1.1), context=context)
+
+
+def awaiting(kind, items):
+    peers = {"asyncio.gather": lambda: asyncio.run(gathered(items, 1000))}
+    yield parallel(["await_briefly"], items, 1000, peers, 1)
+
+
+def short_calls(kind, items):
+    yield parallel(
+        ['same with executor="process"'], items, 2, {"joblib": by_joblib(same, items)}, 2
+    )
+
+
+def short_calls_in_batches(kind, items):
+    body = "batch(500)", 'each_same with executor="process"', "parts"
+    yield parallel(body, items, 2, {"joblib": by_joblib(same, items)}, 2)
+
+
+def long_calls(kind, items):
+    peers = {"the ideal": ideal(len(items) / 2 * LONG_CALL_SECONDS, items)}
+    yield parallel(['burn with executor="process"'], items, 2, peers, 1 / 1.1)
+
+
 def cases():
-    for size in SIZES:
-        items = list(range(size))
-        peer = {"ThreadPool.imap": by_thread_pool(same, items, 8)}
-        yield Case("parallel no-op", size, parallel("same", items, 8), peer, goal=2)
-
-    items = list(range(2000))
-    yield Case(
-        "calls of 5 ms, 50 at a time",
-        len(items),
-        parallel("wait", items, 50),
-        {"the ideal": ideal(len(items) / 50 * CALL_SECONDS, items)},
-        goal=1 / 1.1,
-        context={"ThreadPool.imap": by_thread_pool(wait, items, 50)},
-    )
-
-    many = list(range(10_000))
-    yield Case(
-        "async calls, 1,000 at a time",
-        len(many),
-        parallel("await_briefly", many, 1000),
-        {"asyncio.gather": lambda: asyncio.run(gathered(many, 1000))},
-        goal=1,
-    )
-
-    one_by_one = 'same with executor="process"'
-    batched = 'batch(500)\n    each_same with executor="process"\n    parts'
-    for name, body, short in (
-        ("processes, short calls", one_by_one, many[:10]),
-        ("processes, short calls", one_by_one, many),
-        ("processes, short calls in batches", batched, many),
+    yield from rows("parallel no-op", no_op, fewer=2)
+    yield from rows("processes, short calls", short_calls, fewer=5)
+    for name, make, low, high in (
+        ("processes, short calls behind batch(500)", short_calls_in_batches, 10_000, 20_000),
+        ("processes, calls of 0.1 s", long_calls, 10, 10),
+        ("calls of 5 ms, 50 at a time", waiting, 2000, 3000),
+        ("async calls, 1,000 at a time", awaiting, 10_000, 20_000),
     ):
-        peer = {"joblib": by_joblib(same, short)}
-        yield Case(name, len(short), parallel(body, short, 2), peer, goal=2)
-    few = many[:10]
-    yield Case(
-        "processes, long calls",
-        len(few),
-        parallel('burn with executor="process"', few, 2),
-        {"the ideal": ideal(len(few) / 2 * LONG_CALL_SECONDS, few)},
-        goal=1 / 1.1,
-        context={"joblib": by_joblib(burn, few)},
-    )
+        yield from row(name, make, ((kind, items_of(kind, low, high)) for kind in KINDS))

@@ -13,7 +13,16 @@ import python_calamine
 
 import flownb
 from benchmarks.harness import Case, real_file
-from benchmarks.records import CSV_SHAPES, JSON_SHAPES, LAYOUTS, made_up, save_csv, save_json, small
+from benchmarks.records import (
+    CSV_SHAPES,
+    JSON_SHAPES,
+    LAYOUTS,
+    Make,
+    made_up,
+    save_csv,
+    save_json,
+    small,
+)
 from benchmarks.ways import ways
 
 MEGABYTE = 10**6
@@ -97,9 +106,9 @@ def counted_by_flow(path: Path, **options: Any) -> dict[str, Callable[[], int]]:
     return {way: lambda done=done: done()["ok"] for way, done in flows.items()}
 
 
-def folder_case(folder: Path, files: int, each: int) -> Case:
+def folder_case(folder: Path, make: Make, files: int, each: int) -> Case:
     folder.mkdir()
-    table = pd.DataFrame(made_up(small, each))
+    table = pd.DataFrame(made_up(make, each))
     for number in range(files):
         table.to_csv(folder / f"{number:04}.csv", index=False)
 
@@ -113,17 +122,18 @@ def folder_case(folder: Path, files: int, each: int) -> Case:
         return count_by_loop(table.to_dict("records"))
 
     return Case(
-        f"folder in, {files:,} CSV files",
+        "a folder of CSV files in",
         files * each,
         ours=counted_by_flow(folder),
         peers={"pandas": with_pandas},
         goal=1,
         context={"DictReader, with no types": lambda: count_by_loop(rows())},
+        shape=f"{files:,} files, {make.__name__}",
     )
 
 
-def workbook_case(path: Path, count: int) -> Case:
-    pd.DataFrame(made_up(small, count)).to_excel(path, index=False)
+def workbook_case(path: Path, make: Make, count: int) -> Case:
+    pd.DataFrame(made_up(make, count)).to_excel(path, index=False)
 
     def count_rows(rows: Iterator[Any]) -> int:
         names = next(rows)
@@ -139,13 +149,14 @@ def workbook_case(path: Path, count: int) -> Case:
     return Case(
         "xlsx in",
         count,
-        ours=counted_by_flow(path, types={"zip": str}),
+        ours=counted_by_flow(path, types={"zip": str} if make is small else None),
         peers={
             "pandas": lambda: count_by_loop(pd.read_excel(path).to_dict("records")),
             "openpyxl": with_openpyxl,
         },
         goal=1,
         context={"calamine loop": with_calamine},
+        shape=make.__name__,
     )
 
 
@@ -153,9 +164,10 @@ def cases() -> Iterator[Case]:
     with tempfile.TemporaryDirectory() as folder:
         for name, shape, path in drawn_files(folder, SIZE):
             yield case(name, shape, path)
-        yield folder_case(Path(folder, "few"), 20, 5000)
-        yield folder_case(Path(folder, "many"), 1000, 20)
-        yield workbook_case(Path(folder, "in.xlsx"), 20_000)
+        for make, (files, each) in product(CSV_SHAPES, ((20, 2000), (500, 20))):
+            yield folder_case(Path(folder, f"{make.__name__}{files}"), make, files, each)
+        for make in CSV_SHAPES:
+            yield workbook_case(Path(folder, "in.xlsx"), make, 5000)
     if flights := real_file("flights-20k.json"):
         yield case("a real JSON array in", "flights", flights)
     if quakes := real_file("earthquakes.json"):

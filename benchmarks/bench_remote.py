@@ -6,6 +6,7 @@ asyncio's own event loop, as nats-py's examples do; flownb runs its connection o
 
 import asyncio
 import contextlib
+import functools
 import json
 import os
 import subprocess
@@ -16,7 +17,8 @@ import loky
 import nats
 
 import flownb
-from benchmarks.harness import Case
+from benchmarks.harness import Case, seeded
+from benchmarks.records import rows_of_records
 from tests.remote.support import NatsServer, workers
 
 HEADERS = {
@@ -28,7 +30,7 @@ HEADERS = {
 
 @flownb.step
 def label(row):
-    return {**row, "strong": round(row["mag"], 1) >= 2.5}
+    return {**row, "is_even": row["id"] % 2 == 0}
 
 
 @flownb.step
@@ -78,35 +80,26 @@ def bare_client(url):
             runner.run(connection.close())
 
 
-def flow_of(step, module, at_a_time):
-    return flownb.Flow.parse(f"each(parallel={at_a_time}):\n    {step} with {module=}\ncollect")
+def flow_of(step, module, at_a_time, items):
+    from benchmarks.ways import looped, ways  # the workers need no kernel
+
+    return ways(looped(f"{step} with {module=}", how=f"parallel={at_a_time}"), items=items)
 
 
-def hop_case(bare, count, at_a_time):
-    rows = [{"id": f"us{n}", "mag": n % 60 / 10, "place": "Off the coast"} for n in range(count)]
-    flow = flow_of("label", "one", at_a_time)
-    how = "in order" if at_a_time == 1 else f"{at_a_time} at a time"
+def hop_case(bare, at_a_time, rows):
+    ours = flow_of("label", "one", at_a_time, rows)
+    return Case("", len(rows), ours, {"nats-py": lambda: bare(rows, at_a_time)}, goal=1 / 1.3)
+
+
+def scaling_case(pool, shape, rounds):
     return Case(
-        f"hops over NATS, {count:,} {how}",
-        count,
-        ours={"api": lambda: flow.run(rows).value},
-        peers={"nats-py": lambda: bare(rows, at_a_time)},
-        goal=1 / 1.3,
-    )
-
-
-def scaling_case(pool, count=100):
-    rounds = [200_000] * count
-    one, two = flow_of("crunch", "one", 16), flow_of("crunch", "two", 16)
-    return Case(
-        f"CPU-bound steps on two workers, {count} calls",
-        count,
-        ours={"api": lambda: two.run(rounds).value},
-        peers={"one worker": lambda: one.run(rounds).value},
+        "CPU-bound steps on two workers",
+        len(rounds),
+        ours=flow_of("crunch", "two", 16, rounds),
+        peers={"one worker": flow_of("crunch", "one", 16, rounds)["api"]},
         goal=1.7,
-        context={
-            "two plain processes": lambda: list(pool.map(crunch, rounds))
-        },  # the machine's limit
+        context={"two plain processes": lambda: list(pool.map(crunch, rounds))},
+        shape=shape,
     )
 
 
@@ -117,10 +110,14 @@ def cases():
         workers(1, "one", server.url, file=__file__),
     ):
         with bare_client(server.url) as bare:
-            for count, at_a_time in (10, 1), (2000, 1), (10_000, 32):
-                yield hop_case(bare, count, at_a_time)
+            for most, at_a_time in (2000, 1), (10_000, 32):
+                make = functools.partial(hop_case, bare, at_a_time)
+                yield from rows_of_records(f"hops over NATS, {at_a_time} at a time", make, most)
         with workers(2, "two", server.url, file=__file__), loky.ProcessPoolExecutor(2) as pool:
-            yield scaling_case(pool)
+            yield scaling_case(pool, "calls alike", [200_000] * 100)
+            yield scaling_case(
+                pool, "calls that vary", seeded("calls").choices(range(400_000), k=100)
+            )
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ The bar is the ideal time. Each contender gets a new server, and prints the shar
 
 import functools
 import math
-import random
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -13,8 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 import openai
 import tenacity
 
-import flownb
-from benchmarks.harness import Case
+from benchmarks.harness import Case, seeded
+from benchmarks.ways import looped, ways
 from tests.services.limits import AtOnce, Bucket, Windows
 from tests.services.stand_in import limited, serving
 
@@ -39,9 +38,9 @@ def ask(cost, client):
     return client.chat.completions.create(model="m", messages=[], max_tokens=cost) and True
 
 
-def by_flownb(costs, client):
-    text = f"each(costs, parallel={WORKERS}):\n    ask(client) with retry=3\ncollect"
-    return flownb.Flow.parse(text, {"ask": ask, **locals()}).run().value
+def by_flownb(way, costs, client):
+    text = looped("ask(client) with retry=3", how=f"parallel={WORKERS}")
+    return ways(text, ask=ask, items=costs, client=client)[way]()
 
 
 def by_pool(costs, client, ask=ask):
@@ -64,13 +63,18 @@ def against(name, work, costs, limit, latency, told, retries=0):
 
 
 def cases():
-    chance = random.Random(1)
+    chance = seeded("costs")
     for service, (limit, latency, ways_to_tell) in SERVICES.items():
         costs = [chance.randint(200, 1800) if "tokens" in service else 1 for _ in range(ITEMS)]
         ideal = limit().ideal(costs, latency)
         for told in ways_to_tell:
             name, how = f"{service}, {told}", (costs, limit, latency, told)
-            ours = {"api": functools.partial(against, f"{name}, flownb", by_flownb, *how)}
+            ours = {
+                way: functools.partial(
+                    against, f"{name}, {way}", functools.partial(by_flownb, way), *how
+                )
+                for way in ("api", "magic", "cli")
+            }
             others = {
                 "tenacity": functools.partial(against, f"{name}, tenacity", by_tenacity, *how),
                 "openai": functools.partial(against, f"{name}, openai", by_pool, *how, retries=999),

@@ -13,6 +13,7 @@ import msgspec
 import waitress
 
 from benchmarks.harness import Case
+from benchmarks.records import drawn_records
 
 
 def order_of(request):
@@ -20,7 +21,7 @@ def order_of(request):
 
 
 def price(order):
-    return {**order, "price": order["count"] * 2.5}
+    return {**order, "price": order["id"] * 2.5}
 
 
 def tax(order):
@@ -74,7 +75,7 @@ def post_each_with_httpx(port, bodies):
         return [client.post(url, content=body).content for body in bodies]
 
 
-def case(name, text, work, bodies, clients, post=post_each):
+def case(name, shape, text, work, bodies, clients, post=post_each):
     from flownb import Flow
 
     shares = [[json.dumps(body).encode() for body in bodies[n::clients]] for n in range(clients)]
@@ -91,28 +92,32 @@ def case(name, text, work, bodies, clients, post=post_each):
             ours={"api": lambda: post_all(port)},
             peers={"waitress": lambda: post_all(bare_port)},
             goal=1 / 1.3,
+            shape=shape,
         )
 
 
 def cases():
-    orders = [{"id": number, "count": number % 7} for number in range(1000)]
     for who, clients, post in [
         ("1 bare socket", 1, post_each),
         ("50 bare sockets", 50, post_each),
         ("1 httpx client", 1, post_each_with_httpx),
     ]:
+        for shape, orders in drawn_records(1000):
+            yield from case(
+                f"served three-step flow, {who}",
+                shape,
+                "http_server\norder_of\nprice\ntax",
+                lambda body: tax(price(order_of({"body": body}))),
+                orders * (500 // len(orders) or 1),
+                clients,
+                post,
+            )
+    for shape, orders in drawn_records(10_000):
         yield from case(
-            f"served three-step flow, {who}",
-            "http_server\norder_of\nprice\ntax",
-            lambda body: tax(price(order_of({"body": body}))),
-            orders,
-            clients,
-            post,
+            "served loop, a megabyte or two a request",
+            shape,
+            'http_server\neach("{{$.body}}"):\n    price\n    tax\ncollect',
+            lambda body: [tax(price(order)) for order in body],
+            [orders] * 5,
+            1,
         )
-    yield from case(
-        "served loop, 10,000 items a request",
-        'http_server\neach("{{$.body}}"):\n    price\n    tax\ncollect',
-        lambda body: [tax(price(order)) for order in body],
-        [orders * 10] * 5,
-        1,
-    )

@@ -1,147 +1,158 @@
-"""Plain steps, filters, splits and batches against reactivex; rows against pandas; validation."""
+"""Steps in one line, against reactivex and streamz."""
 
-import functools
+from dataclasses import replace
 
-import pandas as pd
 import reactivex as rx
-from pydantic import BaseModel
 from reactivex import operators as ops
-from reactivex.scheduler import ImmediateScheduler
 
 import flownb
-from benchmarks.harness import SIZES, Case, real_file
-from benchmarks.inputs import add, double, negate
-from benchmarks.ways import ways
+from benchmarks.harness import seeded
+from benchmarks.inputs import SCORES, rows
+from benchmarks.peers import IMMEDIATE, by_reactivex, by_streamz
+from benchmarks.ways import case, looped
 
-IMMEDIATE = ImmediateScheduler()
-
-
-def is_even(n):
-    return n % 2 == 0
+DROPPED_RANGES = ((0.05, 0.3), (0.7, 0.95))
 
 
-def twice(n):
-    yield n
-    yield n
+def plain(kind, items):
+    a, b, c = kind.steps
+    peers = {"reactivex": by_reactivex(items, *map(ops.map, kind.steps))}
+    made = case(looped("a", "b", "c"), items, peers, a=a, b=b, c=c)
+    yield replace(made, context={"by hand": lambda: [c(b(a(m))) for m in items]})
 
 
-def is_late(flight):
-    return flight["delay"] > 15
+def filtered_at(place, kind, items, cut):
+    a, b, c = kind.steps
+    keep = (kind.result_under if place else kind.item_under)(cut)
+    by_hand = (
+        lambda: [c(b(a(m))) for m in items if keep(m)],
+        lambda: [c(b(n)) for m in items if keep(n := a(m))],
+        lambda: [c(n) for m in items if keep(n := b(a(m)))],
+        lambda: [n for m in items if keep(n := c(b(a(m))))],
+    )[place]
+    steps, operators = ["a", "b", "c"], list(map(ops.map, kind.steps))
+    steps.insert(place, "where(keep)")
+    operators.insert(place, ops.filter(keep))
+    peers = {"reactivex": by_reactivex(items, *operators)}
+    made = case(looped(*steps), items, peers, a=a, b=b, c=c, keep=keep)
+    shape = f"after {place} steps, {1 - cut / SCORES:.0%} dropped"
+    return replace(made, context={"by hand": by_hand}, shape=shape)
 
 
-def route_of(flight):
-    return flight["origin"] + flight["destination"]
+def filtered(kind, items):
+    random = seeded(f"where {kind.name} {len(items)}")
+    for place in range(len(kind.steps) + 1):
+        for shares in DROPPED_RANGES:
+            yield filtered_at(place, kind, items, round(SCORES * (1 - random.uniform(*shares))))
 
 
-def minutes_a_mile(row):
-    return row["delay"] / row["distance"]
+def against_the_hand_loop(kind, items):
+    for made in (*plain(kind, items), *filtered(kind, items)):
+        yield replace(
+            made, ours={"api": made.ours["api"]}, peers=made.context, context={}, goal=1 / 1.5
+        )
 
 
-class Flight(BaseModel):
-    date: str
-    delay: int
-    distance: int
-    origin: str
-    destination: str
+def ten_plain(kind, items):
+    a, b, c = kind.steps
+    operators = map(ops.map, [a, *[b, c, c] * 3])
+    text = looped("a", *["b", "c", "c"] * 3)
+    yield case(text, items, {"reactivex": by_reactivex(items, *operators)}, a=a, b=b, c=c)
 
 
-def delay_of(flight: Flight):
-    return flight.delay
+def generated(kind, items):
+    step = kind.steps[0]
+    for times in (1, seeded("generated").randint(2, 6)):
+
+        def repeated(item, times=times):
+            for _ in range(times):
+                yield item
+
+        split = ops.flat_map(lambda item, each=repeated: rx.from_iterable(each(item), IMMEDIATE))
+        peers = {"reactivex": by_reactivex(items, split, ops.map(step))}
+        made = case(looped("repeated", "step"), items, peers, repeated=repeated, step=step)
+        yield replace(made, shape=f"{times} from each")
 
 
-def by_reactivex(items, *operators):
-    def work():
-        results = []
-        rx.from_iterable(items).pipe(*operators).subscribe(results.append)
-        return results
+def iterated(kind, items):
+    total, step = len(items), kind.steps[0]
 
-    return work
-
-
-def looped(*steps):
-    return "each(items):\n" + "".join(f"    {step}\n" for step in steps) + "collect"
-
-
-def against_reactivex(name, items, steps, operators, by_hand):
-    return Case(
-        name,
-        len(items),
-        ways(looped(*steps), **globals(), items=items),
-        {"reactivex": by_reactivex(items, *operators)},
-        goal=2,
-        context={"by hand": functools.partial(by_hand, items)},
-    )
-
-
-def made_up_flights(count):
-    return [
-        {
-            "date": "2001/01/01",
-            "delay": n % 90,
-            "distance": n + 1,
-            "origin": "A",
-            "destination": "B",
+    def envelope(pair):
+        index, item = pair
+        return {
+            "context": None,
+            "item": item,
+            "index": index,
+            "total": total,
+            "isFirst": index == 0,
+            "isLast": index == total - 1,
         }
-        for n in range(count)
-    ]
+
+    def item_of(message):
+        return step(message["item"])
+
+    peers = {
+        "reactivex": lambda: by_reactivex(enumerate(items), ops.map(envelope), ops.map(item_of))(),
+        "streamz": lambda: by_streamz(enumerate(items), lambda s: s.map(envelope).map(item_of))(),
+    }
+    text = 'map(lambda _: {"array": items})\narray_iterator:\n    item_of\ncollect'
+    yield case(text, items, peers, item_of=item_of)
 
 
-def numbers(items):
-    ten = [*[add, double, negate] * 3, add]
-    yield against_reactivex(
-        "10 plain steps",
-        items,
-        [step.__name__ for step in ten],
-        list(map(ops.map, ten)),
-        lambda items: [
-            add(negate(double(add(negate(double(add(negate(double(add(n)))))))))) for n in items
-        ],
-    )
-    yield against_reactivex(
-        "with batch",
-        items,
-        ["add", "batch(100)", "sum"],
-        [ops.map(add), ops.buffer_with_count(100), ops.map(sum)],
-        lambda items: [sum(map(add, items[at : at + 100])) for at in range(0, len(items), 100)],
-    )
-    few = items[:100_000]  # flat_map takes tens of microseconds an item
-    yield against_reactivex(
-        "with a generator step",
-        few,
-        ["twice", "add"],
-        [ops.flat_map(lambda n: rx.from_iterable(twice(n), IMMEDIATE)), ops.map(add)],
-        lambda items: [add(part) for n in items for part in twice(n)],
-    )
+def with_context(kind, items):
+    step = kind.steps[0]
+
+    def by_context(item, ctx: flownb.Context):
+        return step(item) if ctx.index else None
+
+    def by_index(item, index):
+        return step(item) if index else None
+
+    def indexed():
+        return zip(items, range(len(items)), strict=True)
+
+    peers = {
+        "reactivex": by_reactivex(items, ops.map_indexed(by_index)),
+        "streamz": lambda: by_streamz(indexed(), lambda source: source.starmap(by_index))(),
+    }
+    yield case(looped("by_context"), items, peers, by_context=by_context)
 
 
-def records(flights, source):
-    yield against_reactivex(
-        f"with where, {source}",
-        flights,
-        ["where(is_late)", "route_of", "len"],
-        [ops.filter(is_late), ops.map(route_of), ops.map(len)],
-        lambda items: [len(route_of(flight)) for flight in items if is_late(flight)],
-    )
-    frame = pd.DataFrame(flights)
-    yield Case(
-        f"DataFrame rows, {source}",
-        len(frame),
-        ways(looped("minutes_a_mile"), **globals(), items=frame),
-        {"df.apply": lambda: frame.apply(minutes_a_mile, axis=1).tolist()},
-        goal=2,
-    )
-    yield Case(
-        f"validated steps, {source}",
-        len(flights),
-        ways(looped("delay_of"), **globals(), items=flights),
-        {"model_validate loop": lambda: [delay_of(Flight.model_validate(f)) for f in flights]},
-        goal=1 / 1.1,
-    )
+def failing(kind, items):
+    is_bad, step = kind.item_under(SCORES // 10), kind.steps[0]
+
+    def shaky(item):
+        if is_bad(item):
+            raise ValueError(item)
+        return item
+
+    def catching(errors):
+        def attempt(item):
+            try:
+                return shaky(item)
+            except ValueError as error:
+                errors.append((item, error))
+                return None
+
+        return attempt
+
+    def worked(result):
+        return result is not None
+
+    def reactivex():
+        return by_reactivex(items, ops.map(catching([])), ops.filter(worked), ops.map(step))()
+
+    streamz = by_streamz(items, lambda source: source.map(catching([])).filter(worked).map(step))
+    text = 'each(items, on_error="continue"):\n    shaky\n    step\ncollect'
+    yield case(text, items, {"reactivex": reactivex, "streamz": streamz}, shaky=shaky, step=step)
 
 
 def cases():
-    for size in SIZES:
-        yield from numbers(list(range(size)))
-        yield from records(made_up_flights(size), "made up")
-    if path := real_file("flights-20k.json"):
-        yield from records(list(flownb.read(path)), "flights")
+    yield from rows("3 plain steps", plain)
+    yield from rows("with where", filtered)
+    yield from rows("plain steps and where, by hand", against_the_hand_loop)
+    yield from rows("10 plain steps", ten_plain)
+    yield from rows("a generator step", generated, fewer=5)
+    yield from rows("array_iterator", iterated)
+    yield from rows("a Context step", with_context)
+    yield from rows("a tenth failing", failing)

@@ -4,25 +4,20 @@ Like `write`, the peers replace the file in one step once it is safely on disk. 
 without that is timed for context.
 """
 
+import csv
 import json
 import os
 import tempfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import pandas as pd
 import xlsxwriter
 
-import flownb
-from benchmarks.harness import SIZES, Case, real_file
+from benchmarks.harness import Case, real_file
+from benchmarks.records import CSV_SHAPES, JSON_SHAPES, rows_of_records
 from benchmarks.ways import ways
-
-
-def made_up(count):
-    return [
-        {"id": n, "name": f"user {n}", "score": n / 8, "city": "Lisbon", "visits": n % 90}
-        for n in range(count)
-    ]
 
 
 def dump_array(rows, file):
@@ -38,9 +33,16 @@ def dump_lines(rows, file):
         file.write(json.dumps(row) + "\n")
 
 
+def dump_table(rows, file):
+    writer = csv.DictWriter(file, list(rows[0]))
+    writer.writeheader()
+    writer.writerows(rows)
+
+
 FORMATS = {
-    "json": (dump_array, json.load),
-    "jsonl": (dump_lines, lambda file: list(map(json.loads, file))),
+    "json": (dump_array, json.load, JSON_SHAPES, 2),
+    "jsonl": (dump_lines, lambda file: list(map(json.loads, file)), JSON_SHAPES, 2),
+    "csv": (dump_table, lambda file: sum(1 for _ in csv.reader(file)), CSV_SHAPES, 1),
 }
 
 
@@ -70,8 +72,8 @@ def by_hand(rows, dump, written, *, safely):
     return written
 
 
-def case(folder, label, rows, format):
-    dump, load = FORMATS[format]
+def case(folder, format, rows):
+    dump, load, _, goal = FORMATS[format]
     ours, safe, plain = (Written(folder / f"{n}.{format}", load) for n in ("ours", "safe", "plain"))
     flows = ways("each(rows):\n    write(path)", rows=rows, path=ours.path)
 
@@ -80,18 +82,18 @@ def case(folder, label, rows, format):
         return ours
 
     return Case(
-        f"write {format}, {label}",
+        "",
         len(rows),
         ours={way: partial(file_of, run) for way, run in flows.items()},
-        peers={"json.dumps loop": partial(by_hand, rows, dump, safe, safely=True)},
-        goal=2,
-        context={"json.dumps loop, in place": partial(by_hand, rows, dump, plain, safely=False)},
+        peers={"a loop": partial(by_hand, rows, dump, safe, safely=True)},
+        goal=goal,
+        context={"a loop, in place": partial(by_hand, rows, dump, plain, safely=False)},
     )
 
 
 class WrittenWorkbook(Written):
     def records(self):
-        return list(flownb.read(self.path))
+        return len(pd.read_excel(self.path, engine="calamine"))
 
 
 def workbook_case(folder, rows):
@@ -115,7 +117,7 @@ def workbook_case(folder, rows):
         return theirs
 
     return Case(
-        "write xlsx",
+        "",
         len(rows),
         ours={way: partial(file_of, run) for way, run in flows.items()},
         peers={
@@ -129,13 +131,12 @@ def workbook_case(folder, rows):
 def cases():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        for count in SIZES:
-            rows = made_up(count)
-            for format in FORMATS:
-                yield case(folder, "small records", rows, format)
-        yield workbook_case(folder, made_up(20_000))
+        for format, (_, _, shapes, _) in FORMATS.items():
+            make = partial(case, folder, format)
+            yield from rows_of_records(f"write {format}", make, 100_000, shapes)
+        yield from rows_of_records("write xlsx", partial(workbook_case, folder), 5000, CSV_SHAPES)
         for label, at in (("flights-20k", None), ("earthquakes", "features")):
             if path := real_file(f"{label}.json"):
                 document = json.loads(path.read_bytes())
-                for format in FORMATS:
-                    yield case(folder, label, document[at] if at else document, format)
+                made = case(folder, "json", document[at] if at else document)
+                yield replace(made, name="write json, real records", shape=label)

@@ -14,7 +14,6 @@ from typing import Any
 
 Work = Callable[[], Any]
 TURN_SECONDS = 0.02  # quick work is repeated for this long, or it would be timed with cold caches
-SIZES = (10, 10_000, 1_000_000)
 SEED_VARIABLE = "BENCH_SEED"
 
 
@@ -50,7 +49,7 @@ def measure(
     """The best time of each contender, in seconds, taking turns so that all share any noise."""
     contenders = {**case.ours, **case.peers, **case.context}
     best = dict.fromkeys(contenders, float("inf"))
-    expected = None if case.rounds else case.compared(next(iter(case.peers.values()))())
+    expected = None
     for _ in range(case.rounds or rounds):
         for name, work in contenders.items():
             gc.collect()

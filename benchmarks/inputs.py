@@ -1,11 +1,12 @@
 """Items of several types, drawn from the seed, with plain steps and tests that fit each type."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from random import Random
 from string import ascii_lowercase
 from typing import Any, NamedTuple
 
-from benchmarks.harness import seeded
+from benchmarks.harness import Case, seeded
 
 SCORES = 1000  # each item has a score under this, which a test compares with its cut
 SIZE_RANGES = ((5_000, 20_000), (100_000, 200_000))
@@ -75,6 +76,38 @@ def nested_dicts(random, scores):
     ]
 
 
+@dataclass
+class Review:
+    id: int
+    score: int
+    by: str
+
+
+def objects(random, scores):
+    words = [word(random) for _ in range(100)]
+    return [Review(n, score, random.choice(words)) for n, score in enumerate(scores)]
+
+
+def own_score_of(review):
+    return review.score
+
+
+def object_under(cut):
+    return lambda review: review.score < cut
+
+
+def itself(value):
+    return value
+
+
+def id_of(row):
+    return row["id"]
+
+
+def own_id_of(review):
+    return review.id
+
+
 def number_under(cut):
     return lambda n: n % SCORES < cut
 
@@ -98,27 +131,55 @@ class Kind(NamedTuple):
     steps: tuple[Callable[[Any], Any], ...]  # the first takes an item, and the others follow it
     item_under: Callable[[int], Callable[[Any], bool]]  # makes a test that so many in SCORES pass
     result_under: Callable[[int], Callable[[Any], bool]]  # the same, for what a step has given
+    key: Callable[[Any], Any]
 
 
-KINDS = (
-    Kind("numbers", numbers, (add, double, negate), number_under, number_under),
-    Kind("short strings", short_strings, (strip, lower, exclaim), string_under, string_under),
-    Kind("flat dicts", flat_dicts, (score_of, double, negate), row_under, number_under),
+OF_SCORES = double, negate
+VALUES = (
+    Kind("numbers", numbers, (add, *OF_SCORES), number_under, number_under, itself),
+    Kind("strings", short_strings, (strip, lower, exclaim), string_under, string_under, itself),
+)
+DICTS = (
+    Kind("flat dicts", flat_dicts, (score_of, *OF_SCORES), row_under, number_under, id_of),
     Kind(
         "nested dicts",
         nested_dicts,
-        (inner_score_of, double, negate),
+        (inner_score_of, *OF_SCORES),
         nested_row_under,
         number_under,
+        id_of,
     ),
 )
-VALUES, DICTS = KINDS[:2], KINDS[2:]
+RECORDS = (
+    *DICTS,
+    Kind("dataclasses", objects, (own_score_of, *OF_SCORES), object_under, number_under, own_id_of),
+)
+KINDS = (*VALUES, *RECORDS)
+
+Inputs = Iterator[tuple[Kind, list[Any]]]
+MakeCases = Callable[[Kind, list[Any]], Iterator[Case]]
 
 
-def drawn(kinds=KINDS, most=None) -> Iterator[tuple[Kind, list[Any]]]:
-    """A short and a long list of each kind, cut to the *most* items."""
+def items_of(kind: Kind, low: int, high: int) -> list[Any]:
+    random = seeded(f"{kind.name} {low}")
+    return kind.make(random, random.choices(range(SCORES), k=random.randint(low, high)))
+
+
+def drawn(kinds=KINDS, fewer=1) -> Inputs:
+    """A short and a long list of each kind. They are so many times *fewer*, for slow peers."""
     for kind in kinds:
         for low, high in SIZE_RANGES:
-            random = seeded(f"{kind.name} {low}")
-            size = min(random.randint(low, high), most or high)
-            yield kind, kind.make(random, random.choices(range(SCORES), k=size))
+            yield kind, items_of(kind, low // fewer, high // fewer)
+
+
+def row(name: str, make: MakeCases, inputs: Inputs) -> Iterator[Case]:
+    for kind, items in inputs:
+        for made in make(kind, items):
+            yield replace(made, name=name, shape=", ".join(filter(None, (kind.name, made.shape))))
+
+
+def rows(name: str, make: MakeCases, fewer=1, kinds=KINDS) -> Iterator[Case]:
+    """Records have a row of their own, as a loop saves them first. So have ten items."""
+    for label, group in (("values", VALUES), ("records", RECORDS)):
+        yield from row(f"{name}: {label}", make, drawn([k for k in kinds if k in group], fewer))
+    yield from row(f"{name}: 10 items", make, ((kind, items_of(kind, 10, 10)) for kind in kinds))

@@ -3,11 +3,12 @@
 import csv
 import json
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 from typing import Any
 
-from benchmarks.harness import seeded
+from benchmarks.harness import Case, seeded
 from benchmarks.inputs import word
 
 Make = Callable[[Random, int], Any]
@@ -83,6 +84,21 @@ CSV_SHAPES = (small, names, numbers, sparse, prose)
 def made_up(make: Make, count: int) -> Iterator[Any]:
     random = seeded(make.__name__)
     return (make(random, index) for index in range(count))
+
+
+def drawn_records(most: int, shapes=JSON_SHAPES) -> Iterator[tuple[str, list[Any]]]:
+    """Of each shape, half to all of *most* small records, or as much JSON in larger ones."""
+    for make in shapes:
+        size = len(json.dumps(list(made_up(make, 10)))) / 10
+        count = seeded(f"{make.__name__} count").uniform(0.5, 1) * most * min(1, 250 / size)
+        yield make.__name__, list(made_up(make, max(10, round(count))))
+
+
+def rows_of_records(name: str, make_case, most: int, shapes=JSON_SHAPES) -> Iterator[Case]:
+    """A row for many records, and one for ten. *make_case* takes the records."""
+    for label, count in ((name, most), (f"{name}: 10 items", 10)):
+        for shape, records in drawn_records(count, shapes):
+            yield replace(make_case(records), name=label, shape=shape)
 
 
 def _filling(make: Make, size: int, spell: Callable[[Any], str]) -> list[str]:
