@@ -1,9 +1,11 @@
 import threading
+import time
 
 import pytest
 
 from flownb import Flow, FlowError
 from flownb.canvas.scene import badges
+from flownb.engine.record.counts import LoopTotals
 
 
 @pytest.mark.parametrize("on_error", ["stop", "continue"])
@@ -45,3 +47,22 @@ def test_batches_formed_again_by_a_durable_resume_keep_their_order():
         Flow.parse(text, {"lag": first_comes_last, "work": crash}).run(durable=True)
     run = Flow.parse(text, {"lag": first_comes_last, "work": list}).resume()
     assert run.value == [[[0, 1], [2, 3]]]
+
+
+def test_threads_that_start_a_loop_together_lose_none_of_its_failures(monkeypatch):
+    make, together = LoopTotals.__init__, threading.Barrier(2)
+
+    def slowly(totals):
+        make(totals)
+        time.sleep(0.001)  # lets another thread in
+
+    def meet(n):
+        together.wait(5)
+        return [n]
+
+    monkeypatch.setattr(LoopTotals, "__init__", slowly)
+    text = (
+        'each([0, 0], parallel=2):\n    meet\n    inner = each(on_error="continue"):\n        fail'
+    )
+    run = Flow.parse(text, {"meet": meet, "fail": lambda n: 1 / n}).run()
+    assert (run.status, run.snapshot().loops["inner"].failed) == ("partial", 2)

@@ -57,8 +57,8 @@ class Plan:
         ]
         self.edited_elsewhere = [  # the outermost loops whose items other steps may edit
             loop
-            for loop in graph.loops
-            if graph.scopes[loop] is None and any(loop not in graph.enclosing(at) for at in editing)
+            for loop in graph.outermost_loops
+            if any(loop not in graph.enclosing(at) for at in editing)
         ]
         self.bare_steps = {name for name, call in self.wiring.calls.items() if call.is_bare}
         self.only_adds_fields = only_adds_fields(graph, editing)

@@ -7,8 +7,7 @@ from flownb.graph.model import END, Graph, Step, Wire
 
 def output_scope(graph: Graph) -> str | None:
     """The last outermost loop, or None where there is none or its items lead out to the top."""
-    outermost = [name for name in graph.loops if graph.scopes[name] is None]
-    if not outermost:
+    if not (outermost := graph.outermost_loops):
         return None
     loop = outermost[-1]
     targets = {

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import threading
-from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -82,7 +81,8 @@ class RunRecord:
         self.started = perf_counter()
         self.lock = threading.RLock()  # for settling items that several threads have a part in
         self.tally = Tally(len(graph.steps), legs)
-        self.totals: dict[str | None, LoopTotals] = defaultdict(LoopTotals)
+        # All at once: two threads that each made a loop's would lose what one had counted.
+        self.totals = {name: LoopTotals() for name in (None, *graph.loops)}
         self.failed_steps: set[str] = set()
         self.controls: dict[str, Any] = {}  # the last state that each step sent on _control
         self.files: dict[str, OrderedFile] = {}  # the results that `write` has taken, by path
@@ -179,8 +179,7 @@ class RunRecord:
                 self.handled = [*self.handled, (loop, index, failure)]
 
     def outermost_counts(self) -> Counts:
-        graph = self.graph
-        loops = [self.totals[name] for name in graph.loops if graph.scopes[name] is None]
+        loops = [self.totals[name] for name in self.graph.outermost_loops]
         states = [loop.state(more_runs_may_come=False) for loop in loops]
         return Counts(*(sum(getattr(state, name) for state in states) for name in Counts._fields))
 
