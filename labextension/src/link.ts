@@ -115,7 +115,8 @@ export class Link {
     if (!KernelMessage.isStatusMsg(message)) return;
     const parent: Header = message.parent_header;
     const isBusy = message.content.execution_state === 'busy';
-    if (parent.subshell_id && parent.subshell_id === this.#subshell) {
+    const isOfASubshell = parent.subshell_id && parent.subshell_id === this.#subshell;
+    if (isOfASubshell || parent.msg_type?.endsWith('_subshell_request')) {
       // JupyterLab would call the kernel idle after each click. It ignores this type's status.
       parent.msg_type = 'comm_info_request';
     } else if (parent.msg_id && (!isBusy || isCell(parent))) {

@@ -207,6 +207,14 @@ def test_a_module_that_only_the_process_imports_follows_its_file_and_the_folder(
         assert found == [(number, str(folder))] * 2
 
 
+def test_a_step_may_import_a_library_that_only_claims_to_be_a_module(write):
+    source = "import sys, types\nclass Lib:\n __slots__ = ()\n __class__ = types.ModuleType\n"
+    write("claiming", f"{source}sys.modules['claiming.lib'] = Lib()")
+    del sys.modules["claiming.lib"]
+    flow = parse('step with executor="process"', step=lambda _: __import__("claiming").__name__)
+    assert [flow.run().value, flow.run().value] == ["claiming"] * 2
+
+
 def test_what_a_step_edits_in_a_process_is_gone_by_the_next_run():
     seen = []
     flow = parse('step with executor="process"', step=lambda n: seen.append(n) or len(seen))

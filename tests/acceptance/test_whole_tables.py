@@ -142,7 +142,7 @@ KINDS = {
     "arrow": POLARS.to_arrow,
     "record batch": lambda: POLARS.to_arrow().to_batches()[0],
     "reader": lambda: POLARS.to_arrow().to_reader(),
-    "duckdb": lambda: duckdb.connect().from_arrow(POLARS.to_arrow()),
+    "duckdb": lambda: duckdb.from_arrow(POLARS.to_arrow()),
 }
 
 

@@ -201,3 +201,10 @@ def test_a_missing_extra_is_named(path, monkeypatch):
     for attempt in (lambda: list(read(path)), lambda: OrderedFile(path)):
         with pytest.raises(ImportError, match=r'pip install "flownb\[excel\]"'):
             attempt()
+
+
+def test_an_xlsxwriter_that_would_write_text_as_xml_is_refused(path, monkeypatch):
+    monkeypatch.delitem(sys.modules, workbook.__name__)
+    monkeypatch.setattr("xlsxwriter.__version__", "3.3.4")
+    with pytest.raises(ImportError, match=r"XlsxWriter 3\.3\.5 or later"):
+        OrderedFile(path)

@@ -46,7 +46,7 @@ def this_process() -> tuple[int, bytes]:
 
 def is_users_module(module: Any) -> bool:
     """Whether it is the user's own, and is imported from source."""
-    if not isinstance(module, ModuleType):
+    if not issubclass(type(module), ModuleType):  # a C library may only claim to be one
         return False
     names = object.__getattribute__(module, "__dict__")  # which wakes no lazy module
     is_source = str(names.get("__file__") or ("__path__" in names and ".py")).endswith(".py")

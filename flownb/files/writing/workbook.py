@@ -20,9 +20,13 @@ from flownb.files.writing.values import VALUE_COLUMN, Float32, NanoTime, to_plai
 
 try:
     import xlsxwriter
+
+    if tuple(map(int, xlsxwriter.__version__.split(".")[:3])) < (3, 3, 5):
+        raise ImportError("older ones write a text that is enclosed in <r> tags as XML")
 except ImportError as error:
     raise ImportError(
-        'Writing a workbook needs XlsxWriter. Install it with: pip install "flownb[excel]"'
+        "Writing a workbook needs XlsxWriter 3.3.5 or later. "
+        'Install it with: pip install "flownb[excel]"'
     ) from error
 
 MOST_RECORDS = 1_048_575  # on one sheet, under its header
