@@ -20,7 +20,6 @@ from flownb.engine import (
     MustGoBack,
     Plans,
     Plugin,
-    Promise,
     Resuming,
     in_a_thread,
     interrupting_async_steps,
@@ -148,8 +147,7 @@ class Flow(Document):
                     loop.call_soon_threadsafe(ended.set)
 
         # Python must be free to exit: async steps never end on a loop that has been left.
-        (at_once := Promise()).keep()
-        in_a_thread(work, at_once)
+        in_a_thread(work)
         try:
             with interrupting_async_steps(run.execution.stop):
                 while not ended.is_set():  # a kernel's interrupt does not wake a sleeping loop

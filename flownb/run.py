@@ -99,7 +99,7 @@ class Run:
 
     @property
     def status(self) -> Status:
-        """``ok``, ``partial`` (finished, with failed items), ``failed`` or ``cancelled``."""
+        """``running``; then ``ok``, ``partial`` (with failed items), ``failed``, ``cancelled``."""
         return self.record.status
 
     @property

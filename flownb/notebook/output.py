@@ -10,7 +10,7 @@ import threading
 import weakref
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.display import DisplayHandle, clear_output, display
@@ -24,6 +24,7 @@ from flownb.errors import DefinitionError
 from flownb.notebook.background import Background
 from flownb.notebook.browser import ask
 from flownb.notebook.job import Job
+from flownb.notebook.jobs import JobsByName
 from flownb.notebook.results import results_of
 from flownb.notebook.still import Still
 from flownb.notebook.tracebacks import PlainErrors, place_in_cells, text_of
@@ -31,12 +32,6 @@ from flownb.run import Run
 
 Action = Callable[[], Run | None]
 OUT_OF_DATE = "This output is out of date: {} has been run again since."
-
-
-class Names(Protocol):
-    """The notebook's flows, as far as a canvas goes."""
-
-    def bind(self, job: Job) -> None: ...
 
 
 class CanvasView:
@@ -55,7 +50,7 @@ class CanvasView:
     def __init__(
         self,
         shell: InteractiveShell,
-        names: Names,
+        names: JobsByName,
         job: Job,
         page: Page,
         cell_id: str | None,

@@ -9,11 +9,14 @@ from collections.abc import Callable
 from flownb.engine.concurrency.waiting import Promise, Stop
 
 
-def in_a_thread(work: Callable[[], object], ended: Promise) -> None:
-    """Python does not exit until *ended* is kept. It does not wait for a call that is stuck."""
+def in_a_thread(work: Callable[[], object], ended: Promise | None = None) -> None:
+    """Python does not exit until *ended*, if given, is kept. It does not wait for a call that is stuck."""
     # pandas and asyncio import this, which Python refuses once the main thread has ended.
     import concurrent.futures.thread  # noqa: F401
 
     run = contextvars.copy_context().run
     threading.Thread(target=run, args=(work,), name="flownb-run", daemon=True).start()
-    threading.Thread(target=Stop().wait, args=(ended,), name="flownb-keeper", daemon=False).start()
+    if ended is not None:
+        threading.Thread(
+            target=Stop().wait, args=(ended,), name="flownb-keeper", daemon=False
+        ).start()

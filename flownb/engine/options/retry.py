@@ -27,7 +27,7 @@ ErrorKinds = type[BaseException] | tuple[type[BaseException], ...]
 class Retry:
     """Up to *times* more tries.
 
-    *on* narrows what is retried: exception classes, or a function of the error. The waits start
+    *on* chooses what is retried: exception classes, or a function of the error. The waits start
     at about *wait* seconds and double up to *max_wait*. A longer wait that the error asks for is
     honoured, up to an hour; past that the step fails at once. A service that says to slow down
     uses up no try, and stops the run once it has refused every call for *patience* seconds.

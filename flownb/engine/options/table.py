@@ -84,8 +84,9 @@ _ROWS = (
     Option(
         "retry",
         "3",
-        "Further tries after any error but `Permanent`, with growing waits: a number, or "
-        "`Retry(3, on=, wait=, max_wait=)`. On a step it repeats that step's own work. On a wire "
+        "Further tries, with growing waits: a number, or `Retry(3, on=, wait=, max_wait=)`. "
+        "`Permanent` and a request that a service calls wrong are not tried again. "
+        "On a step it repeats that step's own work. On a wire "
         "it repeats everything downstream, for `Retryable` errors only.",
         _retry,
         on_wires=True,
