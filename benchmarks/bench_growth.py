@@ -2,7 +2,8 @@
 
 from benchmarks.harness import Case
 from benchmarks.inputs import KINDS, items_of, itself, row
-from benchmarks.ways import looped, ways
+from benchmarks.ways import looped
+from flownb import Flow
 
 
 def nested(depth):
@@ -17,10 +18,14 @@ def nested(depth):
 def growth(large, small, fewer=1):
     def make(kind, items):
         names = {"step": kind.steps[0], "itself": itself}
-        tenth = ways(small, items=items[: len(items) // fewer], **names)["api"]
-        peers = {"a tenth, ten times": lambda: [len(tenth()) for _ in range(10)]}
-        ours = {"api": ways(large, items=items, **names)["api"]}
-        yield Case("", len(items), ours, peers, goal=10 / 11, compared=bool)
+
+        def runs(text, items, times):
+            return lambda: {
+                Flow.parse(text, names | {"items": items}).run().status for _ in range(times)
+            }
+
+        peers = {"a tenth, ten times": runs(small, items[: len(items) // fewer], 10)}
+        yield Case("", len(items), {"api": runs(large, items, 1)}, peers, goal=10 / 11)
 
     return make
 

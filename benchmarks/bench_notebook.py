@@ -61,6 +61,7 @@ def cases() -> Iterator[Case]:
         return "ok"
 
     run(SET_UP)
+    run(TEN_STEPS)  # whose tables import pandas, after its picture
     yield Case(
         "from Enter to the picture, 10 steps",
         10,

@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
+from flownb.canvas.widget.frames import brief
 from flownb.masking import mask, mask_text, remember_secret
 
 CREDENTIALS = """password Password PGPASSWORD db_pass password2 password_hash token accessToken
@@ -214,6 +215,7 @@ def test_a_remembered_secret_is_hidden_however_it_is_spelt():
 
 def test_secrets_in_use_outlast_the_rest():
     code = """
+from flownb.canvas.widget.frames import brief
 from flownb.masking import mask_text, remember_secret
 for number in range(5000):
     remember_secret("the-steady-one")
@@ -231,3 +233,19 @@ def test_any_password_is_hidden_in_a_repr(password, note):
     for show in repr, json.dumps:
         shown = mask_text(show({"password": password, "note": note}))
         assert shown[13:18] in ("'***'", '"***"')
+
+
+@pytest.mark.parametrize(
+    ("value", "shown"),
+    [
+        (list(range(200_000)), "[0, 1, 2, 3, 4, 5, ...]"),
+        ([[[[1], []]], ()], "[[[[...], []]], ()]"),
+        ({"a": {"b": {"password": "hunter2"}}}, "{'a': {'b': {'password': '***'}}}"),
+        (
+            {"value": "hunter2", **dict.fromkeys(range(9), 0), "name": "password"},
+            "{'value': '***', 0: 0, 1: 0, 2: 0, 3: 0, 4: 0, ...}",
+        ),
+    ],
+)
+def test_a_brief_value_is_masked_as_far_as_it_shows(value, shown):
+    assert brief(value) == shown

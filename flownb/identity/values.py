@@ -8,7 +8,6 @@ from __future__ import annotations
 import functools
 import marshal
 import pickle
-import re
 import sys
 from collections.abc import Callable
 from pathlib import PurePath
@@ -23,8 +22,6 @@ UNKNOWN = 0  # the fingerprint of a value that has none
 _PROTOCOL = 3  # the last one that writes a set by its class's name, which can be looked for
 _MARSHAL = 2  # later versions depend on how objects are shared
 
-_may_have_bytes = re.compile(b"[\xc4-\xc6]").search  # MessagePack's marks for them
-
 
 class Unreadable(TypeError):
     """A value's content cannot be read, as a connection's cannot."""
@@ -35,6 +32,11 @@ def _packer() -> Callable[[Any], bytes]:
     import msgspec
 
     return msgspec.msgpack.Encoder().encode
+
+
+def _may_have_bytes(packed: bytes) -> bool:
+    """By MessagePack's marks for them. On long texts a pattern is fifty times slower."""
+    return 0xC4 in packed or 0xC5 in packed or 0xC6 in packed
 
 
 def plain_bytes(value: Any) -> bytes | None:

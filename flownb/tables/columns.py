@@ -99,7 +99,8 @@ def column_like(values: Sequence[Any], model: pd.Series[Any]) -> Any:
         if isinstance(dtype, pd.CategoricalDtype) and {*values} - {None, *dtype.categories}:
             return None
         held = pd.Series(objects(values), dtype=object).astype(dtype)
-        if are_same(cells_of(held), values):
+        is_text = isinstance(dtype, pd.StringDtype) and set(map(type, values)) <= {str, NoneType}
+        if is_text or are_same(cells_of(held), values):
             return held
     return None
 

@@ -8,6 +8,15 @@ import pytest
 from flownb.engine import Saved
 from tests.acceptance.support import Spy, parse, run
 
+
+class Plain:
+    def __init__(self, **fields):
+        vars(self).update(fields)
+
+    def __repr__(self):
+        return repr(vars(self))
+
+
 SIZES = pytest.mark.parametrize("size", [3, 200])
 SHAPES = {
     "flat": lambda n: {"id": n, "a": 1, "b": 2},
@@ -15,6 +24,9 @@ SHAPES = {
     "ragged": lambda n: {"id": n, "a": 1, "b": 2, **({"tags": [[n]]} if n % 2 else {})},
     "in lists": lambda n: [n, {"a": 1, "b": 2}],
     "an object's fields": lambda n: vars(types.SimpleNamespace(tags=[n], b=2, a=1)),
+    "a flat object": lambda n: Plain(id=n, a=1, b=2),
+    "an object": lambda n: Plain(id=n, a=1, b=2, tags=[n]),
+    "a namespace": lambda n: types.SimpleNamespace(id=n, a=1, b=2),
 }
 EDITS = {
     "a value": lambda fields: fields.update(a=5),
@@ -25,6 +37,8 @@ EDITS = {
 
 
 def fields_of(row):
+    if hasattr(row, "__dict__"):
+        return vars(row)
     return row[1] if isinstance(row, list) else row.get("inner", row)
 
 
@@ -89,3 +103,21 @@ def test_rows_that_hold_each_other_are_saved():
     assert saved.is_unchanged()
     rows[7]["near"].pop()
     assert not saved.is_unchanged()
+
+
+class Shared(Plain):
+    def __deepcopy__(self, memo):
+        return self
+
+
+@pytest.mark.parametrize(
+    ("item", "edits"), [(Plain(n=0), 1), (Plain(n=0, tags=[]), 1), (Shared(n=0), 2)]
+)
+def test_each_branch_has_its_own_copy_of_an_object_unless_its_class_says_otherwise(item, edits):
+    def edit(own):
+        own.n += 1
+        return type(own), own.n
+
+    text = "each(items):\n    fork:\n        .a:\n            edit\n        .b:\n            edit"
+    [merged] = run(f"{text}\n    merge\ncollect", items=[item], edit=edit).value
+    assert merged["b"] == (type(item), edits)

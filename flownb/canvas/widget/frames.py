@@ -7,6 +7,7 @@ import reprlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from html import escape
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from flownb.errors import counted
@@ -50,9 +51,23 @@ def clip(text: str, most: int) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
+def _as_far_as_shown(value: Any, levels: int) -> Any:
+    """Masking is slow, and a brief value shows only the first parts of its first levels."""
+    kind, most = type(value), _BRIEF.maxdict + 1
+    if kind is dict:
+        labels = [name for name in ("name", "key") if name in value]  # of a header's "value"
+        names = [*islice(value, most), *labels]
+        return {
+            name: _as_far_as_shown(value[name], levels - 1) if levels else None for name in names
+        }
+    if kind is list or kind is tuple:
+        return kind(_as_far_as_shown(part, levels - 1) if levels else None for part in value[:most])
+    return value
+
+
 def brief(value: Any, field: Any = None) -> str:
     """*value* on one short line. *field* is the name that it stands under."""
-    [shown] = mask({field: value}).values()
+    [shown] = mask({field: _as_far_as_shown(value, _BRIEF.maxlevel)}).values()
     try:
         text = _BRIEF.repr(shown) if isinstance(shown, dict | list | tuple | set) else str(shown)
     except Exception:  # a user's own __str__, or an integer too long to print

@@ -10,7 +10,7 @@ from flownb.engine.concurrency.waiting import Promise, Stop
 
 
 def in_a_thread(work: Callable[[], object], ended: Promise | None = None) -> None:
-    """Python does not exit until *ended*, if given, is kept. It does not wait for a call that is stuck."""
+    """Python does not exit until any *ended* is kept. It does not wait for a stuck call."""
     # pandas and asyncio import this, which Python refuses once the main thread has ended.
     import concurrent.futures.thread  # noqa: F401
 

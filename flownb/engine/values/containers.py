@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import contextlib
 import dataclasses
 import enum
 import functools
@@ -19,6 +18,7 @@ from flownb.identity.values import IMMUTABLE, fingerprint
 
 _FIXED = (str, bytes, int, float, enum.Enum, range, frozenset, type, FunctionType)
 _FIXED_PACKAGES = frozenset({"datetime", "decimal", "fractions", "uuid", "pathlib", "zoneinfo"})
+_UNSET = object()
 
 
 class Container:
@@ -27,6 +27,9 @@ class Container:
     is_bulky = False  # so its contents are a copy of its data
     has_identity = False  # it is hashed by that, so a copy cannot stand in for it
     read: Callable[[Any], Any] = list
+
+    def read_all(self, objects: list[Any]) -> list[Any]:
+        return list(map(self.read, objects))
 
     def parts(self, contents: list[Any]) -> Iterator[Any]:
         return chain.from_iterable(contents)
@@ -77,8 +80,14 @@ class _Bytes(_Set):
         target[:] = content
 
 
-class _Dict(Container):
+class Keyed(Container):
+    """A dict, or anything else whose contents are one."""
+
     read: Callable[[Any], Any] = staticmethod(dict.copy)
+
+    def as_dicts(self, objects: list[Any]) -> list[Any]:
+        """Their contents, which need not be copies."""
+        return objects
 
     def parts(self, contents: list[Any]) -> Iterator[Any]:
         return chain.from_iterable(map(dict.values, contents))
@@ -92,15 +101,16 @@ class _Dict(Container):
             target[key] = part
 
     def still_hold(self, objects: list[Any], contents: list[Any]) -> bool:
+        objects = self.as_dicts(objects)
         keys = chain.from_iterable(objects), chain.from_iterable(contents)
         return super().still_hold(objects, contents) and all(map(operator.is_, *keys))
 
 
-class _OtherDict(_Dict):
+class _OtherDict(Keyed):
     read = staticmethod(lambda value: dict(value.items()))
 
-    def still_hold(self, objects: list[Any], contents: list[Any]) -> bool:
-        return super().still_hold(list(map(self.read, objects)), contents)
+    def as_dicts(self, objects: list[Any]) -> list[Any]:
+        return self.read_all(objects)
 
 
 class _Fields(_OtherDict):
@@ -115,13 +125,22 @@ class _Fields(_OtherDict):
             if type(member) is MemberDescriptorType
             and name not in ("__dict__", "__pydantic_fields_set__")
         ]
+        self._is_all_in_a_dict = not self._slots and "__dict__" in dict(members)
 
     def read(self, value: Any) -> dict[str, Any]:
         content = dict(getattr(value, "__dict__", ()))
         for name in self._slots:
-            with contextlib.suppress(AttributeError):
-                content[name] = getattr(value, name)
+            if (part := getattr(value, name, _UNSET)) is not _UNSET:
+                content[name] = part
         return content
+
+    def read_all(self, objects: list[Any]) -> list[Any]:
+        if self._is_all_in_a_dict:
+            return DICT.read_all(self.as_dicts(objects))
+        return super().read_all(objects)
+
+    def as_dicts(self, objects: list[Any]) -> list[Any]:
+        return list(map(vars, objects)) if self._is_all_in_a_dict else self.read_all(objects)
 
     def write(self, target: Any, content: Any) -> None:
         fields = dict(content)
@@ -183,17 +202,17 @@ def _of_objects(table: Any) -> Iterable[tuple[int, Any]]:
     return [(place, column) for place, column in enumerate(columns) if column.dtype == object]
 
 
-TUPLE = _Tuple()
+LIST, TUPLE = Container(), _Tuple()
 FIXED, OPAQUE = Container(), Container()  # it cannot change; there is no looking into it
 _OF_PYTHON = {
     dict: _OtherDict(),
-    list: Container(),
-    collections.deque: Container(),
+    list: LIST,
+    collections.deque: LIST,
     tuple: TUPLE,
     set: _Set(),
     bytearray: _Bytes(),
 }
-DICT = _Dict()
+DICT = Keyed()
 
 
 def _container_of(kind: type) -> Container:

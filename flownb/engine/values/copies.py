@@ -4,12 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import copyreg
+import functools
 from collections.abc import Iterator
 from typing import Any
 
-from flownb.engine.values.containers import FIXED, OPAQUE, container_of
+from flownb.engine.values.containers import FIXED, OPAQUE, are_scalars, container_of
 from flownb.identity.libraries import attributes_of, is_users_class
 from flownb.identity.values import IMMUTABLE
+
+_WAYS_TO_COPY = frozenset(
+    {"__deepcopy__", "__reduce__", "__reduce_ex__", "__getstate__", "__setstate__"}
+    | {"__new__", "__slots__", "__getattr__", "__getattribute__"}
+)
 
 
 def private_copy(value: Any) -> Any:
@@ -31,7 +38,7 @@ def copies_for_branches(message: Any, item: Any, count: int) -> list[Any]:
 
 
 def _copy_plain(value: Any) -> Any:
-    kind = type(value)
+    kind: Any = type(value)
     if kind is dict or kind is list:
         twin = value.copy()
         for key, part in value.items() if kind is dict else enumerate(value):
@@ -40,7 +47,18 @@ def _copy_plain(value: Any) -> Any:
         return twin
     if kind is tuple:
         return tuple(_copy_plain(list(value)))
+    if _is_only_its_dict(kind) and are_scalars((fields := vars(value)).values()):
+        vars(twin := object.__new__(kind)).update(fields)
+        return twin
     return _copy_other(value)
+
+
+@functools.lru_cache(maxsize=512)
+def _is_only_its_dict(kind: type) -> bool:
+    """Whether it is a class of the user's that has no say in how it is copied."""
+    bases = kind.__mro__[:-1]
+    is_plain = all(is_users_class(base) and _WAYS_TO_COPY.isdisjoint(vars(base)) for base in bases)
+    return is_plain and bool(bases) and kind not in copyreg.dispatch_table
 
 
 def _copy_other(value: Any) -> Any:

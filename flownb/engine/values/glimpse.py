@@ -7,6 +7,7 @@ import dataclasses
 from itertools import islice
 from typing import Any
 
+from flownb.engine.values.containers import are_scalars
 from flownb.engine.values.models import is_model_instance
 from flownb.engine.values.tables import first_rows, library_of
 from flownb.identity.values import IMMUTABLE
@@ -52,6 +53,9 @@ class _Glimpser:
     def _container(self, value: Any, levels: int) -> Any:
         count = max(0, min(MOST_PARTS, self._room, len(value))) * (levels >= 0)
         self._room -= count
+        is_all_shown = count == len(value) and type(value) in (dict, list)
+        if is_all_shown and are_scalars(value.values() if type(value) is dict else value):
+            return value.copy()
         rest = [More(len(value) - count)] * (count < len(value))
         if isinstance(value, dict):
             fields = {key: self.of(each, levels) for key, each in islice(value.items(), count)}

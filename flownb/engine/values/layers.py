@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from itertools import chain, islice, repeat
 from typing import Any
 
-from flownb.engine.values.containers import DICT, Container, are_scalars
+from flownb.engine.values.containers import DICT, Container, Keyed, are_scalars
 
 MANY = 64  # from so many objects on, work on all of them at once repays its set-up
 SHORT_ROW = 32
@@ -23,7 +23,8 @@ class Layer:
 
     def columns(self) -> Sequence[Sequence[Any]]:
         """All their parts that may change, among others. Those in one column tend to be alike."""
-        if self.container is DICT and are_scalars(gc.get_referents(*self.contents)):  # at C's speed
+        is_keyed = isinstance(self.container, Keyed)
+        if is_keyed and are_scalars(gc.get_referents(*self.contents)):  # at C's speed
             return ()
         return _unless_scalars(list(self.container.parts(self.contents)))
 
@@ -32,7 +33,9 @@ class Layer:
 
     def looks_unchanged(self) -> bool:
         """Quicker, but it takes a 1 that has become 1.0 for the same."""
-        return self.objects == self.contents if self.container is DICT else self.is_unchanged()
+        if isinstance(self.container, Keyed):
+            return self.container.as_dicts(self.objects) == self.contents
+        return self.is_unchanged()
 
 
 class _Flattened(Layer):
@@ -86,4 +89,4 @@ def layer_of(container: Container, objects: list[Any], *, is_top: bool) -> Layer
         are_flat_rows = is_top and container is DICT and are_scalars(first.values())
         if not are_flat_rows:
             return _Flattened(container, objects)
-    return Layer(container, objects, list(map(container.read, objects)))
+    return Layer(container, objects, container.read_all(objects))

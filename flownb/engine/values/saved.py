@@ -7,13 +7,16 @@ import functools
 import threading
 from collections import abc
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any
 
 from flownb.engine.values.containers import (
     DICT,
+    LIST,
     OPAQUE,
     TUPLE,
     Container,
+    are_scalars,
     can_change,
     container_of,
 )
@@ -29,19 +32,20 @@ Part = tuple[Any, Container, Any]  # an object, its kind of container, and its c
 class Saved:
     """It works on a whole level of nesting at a time, which keeps a long list of rows quick.
 
-    It does not go into what is *shared*, by id, nor without *bulky* into arrays and tables.
+    It does not go into what is in any of *shared*, by id, nor without *bulky* into arrays and
+    tables.
     """
 
     is_whole = True  # nothing in it can change unseen
     _skipped_some = False
 
-    def __init__(self, values: Sequence[Any], shared: Ids = (), *, bulky: bool = True) -> None:
+    def __init__(self, values: Sequence[Any], *shared: Ids, bulky: bool = True) -> None:
         self._values = values
         self._layers: list[Layer] = []
         self.left_alone: set[int] = set()
         seen: set[int] = set()
         spare = _UNCHECKED_PARTS * len(values)
-        columns = [values]
+        columns, shared = [values], tuple(filter(None, shared))
         for column in columns:  # which grows, by the level below
             known = () if column is values else shared
             for kind in can_change(every := set(map(type, column))):
@@ -62,16 +66,16 @@ class Saved:
                 columns += layer.columns()
 
     @classmethod
-    def of_flat_row(cls, row: dict[Any, Any]) -> Saved:
-        """The same, quicker, for a dict of numbers and strings."""
+    def of_flat(cls, value: Any, container: Container) -> Saved:
+        """The same, quicker, for a dict or a list of numbers and strings."""
         saved = object.__new__(cls)
-        saved._values, saved._layers = (row,), [Layer(DICT, [row], [row.copy()])]
+        saved._values, saved._layers = (value,), [Layer(container, [value], [value.copy()])]
         saved.left_alone = _NOTHING
         return saved
 
-    def _new_among(self, found: list[Any], seen: set[int], shared: Ids) -> list[Any]:
+    def _new_among(self, found: list[Any], seen: set[int], shared: Sequence[Ids]) -> list[Any]:
         ids = set(map(id, found))
-        skipped = {each for each in ids if each in shared} if shared else ()
+        skipped = {at for some in shared for at in filter(some.__contains__, ids)}
         if len(ids) < len(found) or skipped or not seen.isdisjoint(ids):
             self._skipped_some = True
             self.left_alone.update(skipped)
@@ -229,13 +233,16 @@ class Sharing:
 
     def save(self, value: Any, known: Ids = ()) -> Saved:
         if type(value) is dict and IMMUTABLE.issuperset(map(type, value.values())):
-            return Saved.of_flat_row(value)
-        saved = Saved([value], _Either(self._holders, known))
+            return Saved.of_flat(value, DICT)
+        if type(value) is list and are_scalars(value):
+            return Saved.of_flat(value, LIST)
+        saved = Saved([value], self._holders, known)
+        inner = _inner_ids(saved)
         with self._lock:
             for at in saved.left_alone:
                 if (holder := self._holders.get(at)) is not None:
                     holder.left_alone.add(at)
-            self._holders.update(dict.fromkeys(_inner_ids(saved), saved))
+            self._holders.update(dict.fromkeys(inner, saved))
         return saved
 
     def release(self, saved: Saved) -> None:
@@ -250,15 +257,5 @@ class Sharing:
 
 
 def _inner_ids(saved: Saved) -> Iterable[int]:
-    return [*(id(at) for layer in saved._layers[1:] for at in layer.objects), *saved.left_alone]
-
-
-class _Either:
-    def __init__(self, first: Ids, second: Ids) -> None:
-        self._first, self._second = first, second
-
-    def __bool__(self) -> bool:
-        return bool(self._first or self._second)
-
-    def __contains__(self, at: object) -> bool:
-        return at in self._first or at in self._second
+    inner = chain.from_iterable(layer.objects for layer in saved._layers[1:])
+    return [*map(id, inner), *saved.left_alone]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import operator
 import sys
 from collections.abc import Collection, Mapping
 from importlib import import_module
@@ -14,6 +15,7 @@ from flownb.engine.values.models import is_model_instance
 
 ITEM_COLUMN = "item"  # of the items that have no fields
 STATUS_COLUMNS = ("flow_status", "flow_error")
+_ROWS_AT_ONCE = 500
 _NARROW = {"float32": "float32", "float": "float32", "float16": "float16", "halffloat": "float16"}
 
 
@@ -86,12 +88,16 @@ def cells_of(column: Any) -> list[Any]:
 
 def rows_of(table: Any, names: list[Any]) -> list[dict[Any, Any]]:
     """Reading by column keeps each column's own type."""
-    if not names:
-        return [{} for _ in range(len(table))]
+    empty, count, rows = dict.fromkeys(names), len(table), list[dict[Any, Any]]()
     if library_of(table) == "pandas":  # which would take a tuple or True for another kind of key
         table = dict(table.items())
     columns = [cells_of(table[name]) for name in names]
-    return list(map(dict, map(zip, repeat(names), zip(*columns, strict=True))))
+    for start in range(0, count, _ROWS_AT_ONCE):  # filling copies is quicker than dict(zip())
+        some = list(map(dict.copy, repeat(empty, min(_ROWS_AT_ONCE, count - start))))
+        for name, cells in zip(names, columns, strict=True):
+            any(map(operator.setitem, some, repeat(name), cells[start : start + _ROWS_AT_ONCE]))
+        rows += some
+    return rows
 
 
 def index_fields_of(labels: Any, columns: Collection[Any]) -> list[dict[Any, Any]] | None:

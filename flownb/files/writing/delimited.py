@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from itertools import chain, groupby
+from itertools import chain, groupby, repeat
 from typing import IO
 
 import msgspec
@@ -56,8 +56,8 @@ def write_delimited(batches: Batches, file: IO[bytes], *, delimiter: str, guards
     for batch in batches():
         for start in range(0, len(batch), step):
             rows = _rows(batch[start : start + step])
-            columns = [_cells([row.get(name, b"null") for row in rows], as_cell) for name in header]
-            write_rows(zip(*columns, strict=True))
+            columns = (map(dict.get, rows, repeat(name), repeat(b"null")) for name in header)
+            write_rows(zip(*(_cells(list(column), as_cell) for column in columns), strict=True))
 
 
 def _rows(batch: list[bytes]) -> list[dict[str, msgspec.Raw]]:
