@@ -153,3 +153,8 @@ def test_the_totals_show_live_with_an_estimate():
     lines, flow = [], parse("each(range(100)):\n    step", step=step)
     flow.run()
     assert lines[0].endswith("25 of 100 · 2,500 tokens of about 10,000")
+
+
+def test_each_record_is_a_call_of_write(tmp_path):
+    usage = run("each(range(3)):\n    write(path)", path=tmp_path / "out.jsonl").usage
+    assert usage.calls.to_dict() == {"write": 3}

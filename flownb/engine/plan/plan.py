@@ -61,6 +61,7 @@ class Plan:
             if any(loop not in graph.enclosing(at) for at in editing)
         ]
         self.bare_steps = {name for name, call in self.wiring.calls.items() if call.is_bare}
+        self.bare_steps.update(self.wiring.writers)
         self.only_adds_fields = only_adds_fields(graph, editing)
         self._starts: dict[tuple[str, str] | None, Start] = {}
 
