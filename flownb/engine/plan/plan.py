@@ -113,8 +113,9 @@ class Plans:
 
 
 def _quick_seconds(step: Step) -> float:
-    in_process = step.binding.options.get("executor") == "process"
-    return QUICK_TRIP_SECONDS if in_process else QUICK_SECONDS
+    options = step.binding.options
+    for_its_inputs: float = QUICK_SECONDS * options.get("batch", 1)
+    return max(QUICK_TRIP_SECONDS * (options.get("executor") == "process"), for_its_inputs)
 
 
 def _first_port(step: Step) -> str:

@@ -148,7 +148,7 @@ class Batching(Holder[list[Entry]]):
             self._loop.deferred = True
         finally:  # what has been paid for goes on, whatever has stopped the rest
             is_plain &= len(outcomes) == len(load)
-            if fused and is_plain and not (run.watch and run.watch.wants(fused.steps)):
+            if fused and is_plain and not (run.watch and run.watch.wants(fused.steps, len(load))):
                 run.tally.received[self._step.number] -= len(load)  # fused code counts them again
                 fused.run(zip(load, outcomes, strict=False), self._loop, run.stop.is_overdue)
             else:

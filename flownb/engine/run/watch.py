@@ -36,10 +36,10 @@ class Watch:
         self.armed.update({probe.step: probe for probe in self._probes.values()})
         self._looks.update({steps: 1 for steps, left in list(self._looks.items()) if left < 1})
 
-    def wants(self, fused_steps: frozenset[int]) -> bool:
-        """Whether the next item should go through these steps one by one, to be seen."""
+    def wants(self, fused_steps: frozenset[int], items: int = 1) -> bool:
+        """Whether the next *items* should go through these steps one by one, to be seen."""
         if (left := self._looks.get(fused_steps, FIRST_LOOKS)) > 0:
-            self._looks[fused_steps] = left - 1
+            self._looks[fused_steps] = left - items
             return True
         return not self._slow.isdisjoint(fused_steps)
 
