@@ -74,11 +74,34 @@ def test_a_resume_runs_only_the_row_that_the_user_has_edited(shape, edit, size):
     assert spy.calls == [rows[-2]]
 
 
+@SIZES
+@pytest.mark.parametrize("edit", [{"a": 1.0}, {"a": True}, "reorder"])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_steps_edit_to_an_equal_value_is_no_change_to_a_resume(shape, edit, size):
+    def step(row):
+        fields = fields_of(row)
+        fields.update({"a": fields.pop("a"), "b": fields.pop("b")} if edit == "reorder" else edit)
+
+    rows, spy = list(map(SHAPES[shape], range(size))), Spy(step)
+    flow = parse("each(rows):\n    spy", rows=rows, spy=spy)
+    flow.run()
+    spy.mend()
+    assert (flow.resume().status, spy.calls) == ("ok", [])
+
+
+def test_an_equal_member_of_another_type_is_a_change_to_a_set():
+    saved = Saved([members := {1, "a"}])
+    assert saved.is_unchanged()
+    members.remove(1)
+    members.add(1.0)
+    assert not saved.is_unchanged()
+
+
 def test_a_part_that_has_moved_to_the_next_list_is_a_change():
     rows = [[1, 1] for _ in range(200)]
     saved = Saved(rows)
     rows[6].append(rows[5].pop())
-    assert (saved.is_unchanged(), saved.looks_unchanged()) == (False, False)
+    assert not saved.is_unchanged()
 
 
 @SIZES

@@ -67,10 +67,10 @@ def _as_far_as_shown(value: Any, levels: int) -> Any:
 
 def brief(value: Any, field: Any = None) -> str:
     """*value* on one short line. *field* is the name that it stands under."""
-    [shown] = mask({field: _as_far_as_shown(value, _BRIEF.maxlevel)}).values()
     try:
+        [shown] = mask({field: _as_far_as_shown(value, _BRIEF.maxlevel)}).values()
         text = _BRIEF.repr(shown) if isinstance(shown, dict | list | tuple | set) else str(shown)
-    except Exception:  # a user's own __str__, or an integer too long to print
+    except Exception:  # a user's own __str__, an integer too long to print, a thread's edit
         text = f"<{type(value).__name__}>"
     return clip(text, CELL_CHARACTERS)
 

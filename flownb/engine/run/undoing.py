@@ -15,6 +15,9 @@ _ONLY_FAILED = bytes(code == FAILED for code in range(256))
 def after_loop(record: LoopRecord, *, feeds_groups: bool) -> None:
     """A group may hold parts of an item. It may be at work too, so that item waits for the end."""
     contents = source_in(record).contents
+    if not contents.has_edits and contents.are_as_left():
+        contents.is_noted = True
+        return
     if record.failures:
         failed = compress(range(len(record.status)), record.status.translate(_ONLY_FAILED))
         for index in contents.edited_among(failed):

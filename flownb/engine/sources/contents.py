@@ -134,7 +134,7 @@ class AllAtOnce(Contents):
         self._before.restore(self.items[index])
 
     def note_left(self, status: bytearray, *, by_its_loop: bool) -> None:
-        if not self._after_run.looks_unchanged():
+        if not self._after_run.is_unchanged():
             self._after_run, self.has_edits = Saved(self.items, bulky=False), True
         if by_its_loop:
             self._after_loop, self.is_noted = self._after_run, True
@@ -222,7 +222,7 @@ class OneByOne(Contents):
 
     def _note_edits(self, index: int, before: Saved) -> None:
         item = self.items[index]
-        if not before.looks_unchanged():
+        if not before.is_unchanged():
             self._edits[index] = before, Saved([item], before.left_alone)
         if index in self._edits or not before.is_whole or before.left_alone:
             self._note_print(index)

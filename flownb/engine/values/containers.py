@@ -69,12 +69,16 @@ class _Set(Container):
         target.update(content)
 
     def still_hold(self, objects: list[Any], contents: list[Any]) -> bool:
-        return objects == contents
+        now, then = ([set(map(id, each)) for each in sets] for sets in (objects, contents))
+        return now == then  # by identity, as 1 equals 1.0
 
 
 class _Bytes(_Set):
     is_bulky = True
     read = bytearray
+
+    def still_hold(self, objects: list[Any], contents: list[Any]) -> bool:
+        return objects == contents
 
     def write(self, target: Any, content: Any) -> None:
         target[:] = content

@@ -31,25 +31,16 @@ class Layer:
     def is_unchanged(self) -> bool:
         return self.container.still_hold(self.objects, self.contents)
 
-    def looks_unchanged(self) -> bool:
-        """Quicker, but it takes a 1 that has become 1.0 for the same."""
-        if isinstance(self.container, Keyed):
-            return self.container.as_dicts(self.objects) == self.contents
-        return self.is_unchanged()
-
 
 class _Flattened(Layer):
     """Dicts or lists, end to end. A copy of each would be one more for the collector to walk."""
 
     def __init__(self, container: Container, objects: list[Any]) -> None:
         self.container, self.objects = container, objects
-        self._sizes, self._keys, self._values = self._read()
-
-    def _read(self) -> tuple[list[Any], ...]:
-        """In one call, so that no other thread's edit comes between the three."""
-        objects = self.objects
-        keys = chain.from_iterable(objects) if self.container is DICT else ()
-        return tuple(map(list, (map(len, objects), keys, self.container.parts(objects))))
+        keys = chain.from_iterable(objects) if container is DICT else ()
+        # In one call, so that no other thread's edit comes between the three.
+        parts: Any = map(len, objects), keys, container.parts(objects)
+        self._sizes, self._keys, self._values = map(list, parts)
 
     @functools.cached_property
     def contents(self) -> list[Any]:  # type: ignore[override]
@@ -71,11 +62,6 @@ class _Flattened(Layer):
             and all(map(operator.is_, self._values, self.container.parts(self.objects)))
             and all(map(operator.is_, self._keys, chain.from_iterable(self.objects)))
         )
-
-    def looks_unchanged(self) -> bool:
-        if self.container is not DICT:
-            return self.is_unchanged()
-        return self._read() == (self._sizes, self._keys, self._values)
 
 
 def _unless_scalars(*columns: list[Any]) -> list[list[Any]]:

@@ -140,16 +140,6 @@ class Saved:
             is_unchanged = self.is_unchanged()
         return [] if is_unchanged else [at for at in places if self.changed_parts(values[at])]
 
-    def looks_unchanged(self) -> bool:
-        """Quicker, but it takes a 1 that has become 1.0 for the same."""
-        try:
-            for layer in self._layers:
-                if not layer.looks_unchanged():
-                    return False
-        except Exception:  # an array has come in the place of something else
-            return False
-        return True
-
     def changed_parts(self, value: Any) -> list[Part]:
         """Of one of the values, but for what it shares with others."""
         parts = self._own_parts(value)
