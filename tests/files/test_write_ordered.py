@@ -258,9 +258,11 @@ def test_records_in_order_take_no_memory_for_each_block(path, monkeypatch):
     tracemalloc.start()
     for n in range(5000):
         file.put((n,), n)
-    held = tracemalloc.get_traced_memory()[0]
+    # Not what other threads, or the interpreter's own tables, have taken meanwhile.
+    own = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(True, "*/flownb/files/*")])
     tracemalloc.stop()
-    assert held < 200_000
+    held = sum(trace.size for trace in own.traces)
+    assert 0 < held < 20_000
     file.put((2500,), "again")
     file.forget((7,), deep=True)
     assert published(file, path) == [*range(7), *range(8, 2500), "again", *range(2501, 5000)]
