@@ -162,3 +162,7 @@ def attributes_of(value: Any) -> dict[str, Any]:
                 with contextlib.suppress(AttributeError):
                     found[name] = member.__get__(value)
     return found
+
+
+def only_public(attributes: dict[str, Any]) -> dict[str, Any]:
+    return {name: each for name, each in attributes.items() if not str(name).startswith("_")}

@@ -35,6 +35,7 @@ from flownb.identity.libraries import (
     is_users_function,
     is_users_namespace,
     only_passes_on,
+    only_public,
     package_of,
 )
 from flownb.identity.values import (
@@ -226,7 +227,7 @@ class ObjectEncoder(SetSorter):
             return self._counted(attributes), content, getattr(value, "default_factory", None)
         library = next((each for each in kind.__mro__[:-1] if not is_users_class(each)), None)
         if hasattr(library, "close") and (settings := client_settings(value)) is not None:
-            return settings, self._counted(_public(attributes))  # its library's are among these
+            return settings, self._counted(only_public(attributes))  # its library's are among these
         if package_of(library) in ("numpy", "pandas", "datetime", "decimal"):
             return self._counted(attributes), super().parts_of(value) or value.__reduce_ex__(2)[1:]
         if isinstance(value, BaseException):
@@ -242,7 +243,7 @@ class ObjectEncoder(SetSorter):
                 self._walk.cannot_see_into(value)
             return None
         if is_instance(value, "pydantic.main", "BaseModel"):
-            return _public(attributes_of(value)), value.model_extra
+            return only_public(attributes_of(value)), value.model_extra
         if (settings := client_settings(value)) is not None:
             return settings
         if self._walk.room is not None and package_of(kind) not in sys.stdlib_module_names:
@@ -256,8 +257,8 @@ class ObjectEncoder(SetSorter):
         if isinstance(value, _CONTAINERS):
             return value.__reduce_ex__(2)[1:3], _listed(value)
         attributes = attributes_of(value)
-        if public := _public(attributes):
-            return public
+        if shown := only_public(attributes):
+            return shown
         if not attributes and _can_be_pickled(value):  # its class is compiled
             return reduced[1:3] if isinstance(reduced := value.__reduce_ex__(2), tuple) else reduced
         if hasattr(kind, "items") and hasattr(kind, "keys"):
@@ -273,10 +274,6 @@ def _size_of(value: Any) -> int:
         return len(value)
     is_table = kind.__name__ in ("ndarray", "memmap", "DataFrame", "Series")
     return int(value.size) if is_table and package_of(kind) in ("numpy", "pandas") else 0
-
-
-def _public(attributes: dict[str, Any]) -> dict[str, Any]:
-    return {name: each for name, each in attributes.items() if not str(name).startswith("_")}
 
 
 def _as(base: Any, value: Any) -> Any:

@@ -35,7 +35,7 @@ def _packer() -> Callable[[Any], bytes]:
 
 
 def _may_have_bytes(packed: bytes) -> bool:
-    """By MessagePack's marks for them. On long texts a pattern is fifty times slower."""
+    """By MessagePack's marks for them. A pattern would be slow on long texts."""
     return 0xC4 in packed or 0xC5 in packed or 0xC6 in packed
 
 

@@ -13,7 +13,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from flownb.identity.credentials import is_credential
-from flownb.identity.libraries import attributes_of, client_settings, is_machinery, is_users_class
+from flownb.identity.libraries import (
+    attributes_of,
+    client_settings,
+    is_machinery,
+    is_users_class,
+    only_public,
+)
 from flownb.identity.values import IMMUTABLE, fingerprint, is_namespace, is_same
 
 _DEEPEST = 6
@@ -79,7 +85,7 @@ def _set(own: Any, key: Any, part: Any, wanted: Unsent, name: str) -> None:
 def _settings_of(value: Any) -> dict[str, int]:
     if is_machinery(value):
         return {}
-    public = {name: each for name, each in attributes_of(value).items() if str(name)[0] != "_"}
+    public = only_public(attributes_of(value))
     if isinstance(value, io.IOBase):
         found = {"name": getattr(value, "name", None)}
     elif (settings := client_settings(value)) is None:

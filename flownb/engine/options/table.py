@@ -74,10 +74,10 @@ def _cache(value: Any) -> bool | str:
 def _executor(value: Any) -> Any:
     if value == "process" or (hasattr(value, "submit") and not isinstance(value, type)):
         return value
-    dask = '. For Dask, pip install "flownb[dask]", and give a distributed.Client' * (
-        value == "dask"
-    )
-    raise ValueError(f'needs "process", an Executor or a Dask client, not {value!r}{dask}')
+    needs = f'needs "process", an Executor or a Dask client, not {value!r}'
+    if value == "dask":
+        needs += '. For Dask, pip install "flownb[dask]", and give a distributed.Client'
+    raise ValueError(needs)
 
 
 _ROWS = (

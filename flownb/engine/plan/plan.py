@@ -114,8 +114,8 @@ class Plans:
 
 def _quick_seconds(step: Step) -> float:
     options = step.binding.options
-    for_its_inputs: float = QUICK_SECONDS * options.get("batch", 1)
-    return max(QUICK_TRIP_SECONDS * (options.get("executor") == "process"), for_its_inputs)
+    seconds: float = QUICK_SECONDS * options.get("batch", 1)
+    return max(seconds, QUICK_TRIP_SECONDS) if options.get("executor") == "process" else seconds
 
 
 def _first_port(step: Step) -> str:

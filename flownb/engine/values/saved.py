@@ -21,7 +21,7 @@ from flownb.engine.values.containers import (
     container_of,
 )
 from flownb.engine.values.layers import MANY, SHORT_ROW, Layer, layer_of
-from flownb.identity.values import IMMUTABLE, UNKNOWN, fingerprint
+from flownb.identity.values import UNKNOWN, fingerprint
 
 Ids = abc.Container[int]
 _NOTHING: set[int] = set()
@@ -222,7 +222,7 @@ class Sharing:
         self._lock = threading.Lock()
 
     def save(self, value: Any, known: Ids = ()) -> Saved:
-        if type(value) is dict and IMMUTABLE.issuperset(map(type, value.values())):
+        if type(value) is dict and are_scalars(value.values()):
             return Saved.of_flat(value, DICT)
         if type(value) is list and are_scalars(value):
             return Saved.of_flat(value, LIST)
